@@ -1,0 +1,27 @@
+"""Simulate fractional-order (Caputo) systems, and differentiate through them."""
+
+from . import measures, systems
+from ._dynamics.bifurcation import bifurcation
+from ._dynamics.results import Bifurcation, Sweep
+from ._dynamics.sweep import SweepWarning, sweep
+from ._health import RESULTS
+from ._solution import Solution, SolveError
+from ._solve import solve
+from ._solvers.pece import PECE
+from ._system import System
+
+__all__ = [
+    "PECE",
+    "RESULTS",
+    "Bifurcation",
+    "Solution",
+    "SolveError",
+    "Sweep",
+    "SweepWarning",
+    "System",
+    "bifurcation",
+    "measures",
+    "solve",
+    "sweep",
+    "systems",
+]

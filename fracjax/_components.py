@@ -1,0 +1,46 @@
+"""The labels of a state's components, and finding one by label or index."""
+
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from jaxtyping import Array, Bool, PyTree
+
+Component = int | np.integer | str
+
+
+def component_names(given: Sequence[str] | None, state: PyTree[Array]) -> list[str]:
+    """One label for each component, in flattened order."""
+    if given is not None:
+        return list(given)
+    names = []
+    for path, leaf in jax.tree.leaves_with_path(state):
+        named = path and not isinstance(path[0], jax.tree_util.SequenceKey)
+        key = jax.tree_util.keystr(
+            path, simple=bool(named), separator="." * bool(named)
+        )
+        stem = key if named else "y" + key
+        indices = np.ndindex(np.shape(leaf))
+        names += [stem + (str(list(index)) if index else "") for index in indices]
+    return names
+
+
+def is_complex(state: PyTree[Array]) -> Bool[np.ndarray, " size"]:
+    """Which components are complex, in flattened order."""
+    leaves = jax.tree.leaves(state)
+    return np.repeat([np.iscomplexobj(x) for x in leaves], [x.size for x in leaves])
+
+
+def component_index(names: Sequence[str], component: Component) -> int:
+    """The flat index of a component."""
+    if isinstance(component, str) and component in names:
+        return names.index(component)
+    if isinstance(component, int | np.integer) and -len(names) <= component < len(
+        names
+    ):
+        return int(component) % len(names)
+    listed = ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
+    raise ValueError(
+        f"Unknown component {component!r}. Use an index below {len(names)}, or one of "
+        f"{listed}."
+    )

@@ -1,0 +1,100 @@
+"""What sweeps return, and their figures."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from .. import _figures
+from .._components import Component, component_index
+from .._health import RESULTS
+from ..measures import Peaks
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Sweep:
+    """The result of `sweep`, in NumPy arrays with one leading axis per swept name.
+
+    Attributes:
+        axes: the swept values, by name.
+        values: what the measure gave. NaN for members that failed.
+        result: a member of `RESULTS` for each run.
+        failure_time: when each run failed, or NaN.
+        names: the labels of what was measured.
+    """
+
+    axes: dict[str, np.ndarray]
+    values: Any
+    result: RESULTS
+    failure_time: Float[np.ndarray, "*members"]
+    names: list[str]
+
+    @property
+    def ok(self) -> Bool[np.ndarray, "*members"]:
+        """Which members succeeded."""
+        return np.array(self.result == RESULTS.successful)
+
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        component: Component | None = None,
+        **style: Any,
+    ) -> "Axes":
+        """Draw the values: as curves over one name, or as a colour map over two.
+
+        Maxima are drawn as a bifurcation diagram. A map shows the first component by
+        default, and the real part of a complex one.
+        """
+        if isinstance(self.values, Peaks):
+            return self._plot_maxima(ax, self.values, style)
+        labels, xs = self._abscissae(most=2)
+        leaves = (x.reshape(*self.ok.shape, -1) for x in jax.tree.leaves(self.values))
+        columns = [column for x in leaves for column in np.moveaxis(x, -1, 0)]
+        labelled = list(zip(self.names, columns, strict=True))
+        if component is not None:
+            labelled = [labelled[component_index(self.names, component)]]
+        names, series = _figures.real_series(labelled)
+        if len(xs) == 1:
+            return _figures.curves(ax, labels[0], xs[0], names, series, style)
+        titles = labels[0], labels[1], names[0]
+        return _figures.colour_map(ax, titles, xs[0], xs[1], series[0], style)
+
+    def _plot_maxima(self, ax: "Axes | None", peaks: Peaks, style: Any) -> "Axes":
+        (label,), (x,) = self._abscissae(most=1)
+        at_rest = np.where(peaks.count == 0, peaks.final, np.nan)
+        points = np.column_stack([peaks.maxima, at_rest])
+        labels = label, f"maxima of {self.names[0]}"
+        return _figures.scatter_columns(ax, labels, x, points, self.ok, style)
+
+    def _abscissae(self, most: int) -> tuple[list[str], list[np.ndarray]]:
+        """Each axis as real numbers; one of vectors or complex values is numbered."""
+        if len(self.axes) > most:
+            raise ValueError(
+                f"This sweep has {len(self.axes)} names and its figure can show {most}. "
+                "Index .values and draw a slice with Matplotlib."
+            )
+        plain = {n: v.ndim == 1 and np.isrealobj(v) for n, v in self.axes.items()}
+        labels = [name if plain[name] else f"index of {name}" for name in self.axes]
+        return labels, [
+            v if plain[n] else np.arange(len(v)) for n, v in self.axes.items()
+        ]
+
+
+class Bifurcation(Sweep):
+    """The result of `bifurcation`: a `Sweep` whose values are `measures.Peaks`."""
+
+    @property
+    def count(self) -> Int[np.ndarray, "*members"]:
+        """How many maxima each member had, kept or not."""
+        return self.values.count
+
+    @property
+    def maxima(self) -> Float[np.ndarray, "*members k"]:
+        """Each member's latest maxima, in order of time, padded with NaN."""
+        return self.values.maxima[..., : max(1, self.count.max())]

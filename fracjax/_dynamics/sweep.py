@@ -1,0 +1,183 @@
+"""One system, solved for every combination of some of its quantities."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from .._errors import check_fits
+from .._grid import Grid, fresh_grid
+from .._health import RESULTS, verdict
+from .._loop import integrate
+from .._memory.blocks import leading
+from .._problem import batch_problem
+from .._solve import check_size, check_system, choose_solver
+from .._solvers.base import AbstractFixedStepSolver
+from .._system import System
+from .._trees import as_inexact
+from ..measures import AbstractMeasure, Final
+from .chunks import Changes, chunk_at, lane_count, run_chunks
+from .results import Sweep
+
+# Modes, their weights and working copies, in states. Generous: it only sizes chunks.
+_STATES_PER_MEMBER = 1000
+
+
+class SweepWarning(RuntimeWarning):
+    """Some members of a sweep failed."""
+
+
+def sweep(
+    system: System,
+    over: Mapping[str, Any],
+    t1: float,
+    dt: float | None = None,
+    *,
+    measure: AbstractMeasure | None = None,
+    t0: float = 0.0,
+    solver: AbstractFixedStepSolver | None = None,
+    progress: bool = True,
+) -> Sweep:
+    """Solve `system` for every combination of the values in `over`.
+
+    A member that fails is marked in `Sweep.ok` and counted in one `SweepWarning`.
+
+    Args:
+        system: the equation. It supplies all that is not swept.
+        over: values for each name that `System.replace` takes. Each name gives the
+            result one leading axis. A vector quantity takes one row per member.
+        t1: the final time.
+        dt: the step.
+        measure: what to keep of each run. Defaults to `measures.Final()`.
+        t0: the initial time.
+        solver: the method. Defaults to `PECE()`.
+        progress: whether to show a bar once the sweep has taken two seconds.
+    """
+    result = quiet_sweep(system, over, t1, dt, measure, t0, solver, progress)
+    warn_of_failures(result)
+    return result
+
+
+def quiet_sweep(
+    system: System,
+    over: Mapping[str, Any],
+    t1: float,
+    dt: float | None,
+    measure: AbstractMeasure | None,
+    t0: float,
+    solver: AbstractFixedStepSolver | None,
+    progress: bool,
+) -> Sweep:
+    """`sweep`, leaving the warning to the function that the user called."""
+    check_system(system)
+    axes = _axes(over)
+    system = _covering(system, axes)
+    grid = fresh_grid(t0, t1, dt, system.max_delay)
+    check_size(system, grid, saved=1)
+    measure = _checked_measure(measure, system, grid)
+    settings = system, choose_solver(solver), grid.as_arrays(), measure
+
+    shape = tuple(map(len, axes.values()))
+    output_bytes = 8 * (
+        measure.size(system) + sum(v[0].size for v in axes.values()) + 2
+    )
+    check_fits(
+        f"The output of {math.prod(shape):,} members",
+        math.prod(shape) * output_bytes,
+        "Sweep fewer values at a time.",
+    )
+    changes = _combinations(axes)
+    working_bytes = 16 * system.size * (_STATES_PER_MEMBER + grid.reach)
+    lanes = lane_count(math.prod(shape), system.size, working_bytes + output_bytes)
+    # Compiled once here, or each thread would compile its own.
+    run = _run_chunk.lower(chunk_at(changes, 0, lanes), *settings).compile()
+    flat = run_chunks(lambda chunk: run(chunk, *settings), changes, lanes, progress)
+    values, result, time = jax.tree.map(lambda x: x.reshape(shape + x.shape[1:]), flat)
+    return Sweep(axes, values, result, time, measure.names(system))
+
+
+def warn_of_failures(result: Sweep) -> None:
+    """Warn once, at the line of the user's call."""
+    failed = np.argwhere(~result.ok)
+    if len(failed) == 0:
+        return
+    first = tuple(failed[0])
+    axes = zip(result.axes.items(), first, strict=True)
+    where = ", ".join(f"{name} = {values[i]}" for (name, values), i in axes)
+    reason = RESULTS[jax.tree.map(lambda x: np.asarray(x[first]), result.result)]
+    warnings.warn(
+        f"{len(failed)} of {result.ok.size} members failed; they are False in .ok and "
+        f"NaN in the values. The first, with {where}, failed at "
+        f"t = {result.failure_time[first]:.6g}. {reason}",
+        SweepWarning,
+        stacklevel=3,
+    )
+
+
+@eqx.filter_jit
+def _run_chunk(
+    changes: dict[str, Array],
+    system: System,
+    solver: AbstractFixedStepSolver,
+    grid: Grid,
+    measure: AbstractMeasure,
+) -> tuple[Any, RESULTS, Array]:
+    problem = batch_problem(system, changes)
+    values, carry = integrate(problem, solver, grid, measure.fold(problem, grid))
+    result, time = verdict(carry.health, grid)
+    ok = result == RESULTS.successful
+
+    def blank_failures(x: Array) -> Array:
+        return jnp.where(
+            leading(ok, x.ndim), x, jnp.nan if eqx.is_inexact_array(x) else 0
+        )
+
+    return jax.tree.map(blank_failures, values), result, time
+
+
+def _axes(over: Mapping[str, Any]) -> Changes:
+    if not isinstance(over, Mapping) or not over:
+        raise ValueError(
+            "A sweep needs a dict from names to values, as in {'order': [0.8, 0.9]}."
+        )
+    axes = {name: np.asarray(as_inexact(name, values)) for name, values in over.items()}
+    for name, values in axes.items():
+        if values.ndim == 0 or values.size == 0:
+            raise ValueError(
+                f"The sweep over {name!r} needs a sequence of values that is not empty. "
+                "To set a single value, use system.replace."
+            )
+        if not np.isfinite(values).all():
+            raise ValueError(
+                f"The sweep over {name!r} holds NaN or infinity. Give finite values."
+            )
+    return axes
+
+
+def _covering(system: System, axes: Changes) -> System:
+    """A member with room for the longest delay. Its extremes check every value."""
+    for extreme in (np.min, np.max):
+        system = system.replace(**{name: extreme(v, 0) for name, v in axes.items()})
+    return system
+
+
+def _checked_measure(measure: Any, system: System, grid: Grid) -> AbstractMeasure:
+    measure = Final() if measure is None else measure
+    if not isinstance(measure, AbstractMeasure):
+        raise TypeError(
+            f"measure must be an instance, such as measures.Final(), but is {measure!r}."
+        )
+    measure.check(system, grid)
+    return measure
+
+
+def _combinations(axes: Changes) -> Changes:
+    indices = np.indices([len(values) for values in axes.values()])
+    pairs = zip(axes.items(), indices, strict=True)
+    return {name: values[index.ravel()] for (name, values), index in pairs}

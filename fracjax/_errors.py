@@ -1,0 +1,80 @@
+"""Checks on values that fire whether or not the values are traced."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import psutil
+from jax import lax
+from jax.core import Tracer
+from jaxtyping import Array, Float
+
+# Both take NumPy values. A `Holds` must also take JAX values, and act elementwise.
+Holds = Callable[..., Any]
+Complaint = Callable[..., Exception]
+Check = tuple[Holds, Complaint, *tuple[Any, ...]]
+
+
+def concrete(x: Any) -> np.ndarray | None:
+    """The value of `x` if it can be seen now, as it can under a bare `jax.grad`."""
+    if isinstance(x, Tracer):
+        x = x.to_concrete_value()
+    return None if x is None else np.asarray(x)
+
+
+def check_now(holds: Holds, complaint: Complaint, *values: Any) -> bool:
+    """Raise the complaint unless the values pass. Return False if any is hidden."""
+    seen = [concrete(value) for value in values]
+    seen = [value for value in seen if value is not None]
+    if len(seen) < len(values):
+        return False
+    passed = np.asarray(holds(*seen))
+    if not passed.all():
+        raise complaint(*(np.broadcast_to(v, passed.shape)[~passed][0] for v in seen))
+    return True
+
+
+def guard(tree: Any, holds: Holds, complaint: Complaint, *values: Any) -> Any:
+    """Return `tree`, usable only once `values` have passed, now or at run time."""
+    if check_now(holds, complaint, *values):
+        return tree
+    # A product, so that derivatives depend on the check too and keep it alive.
+    one = _check_later(holds, complaint, *lax.stop_gradient(values))
+    return jax.tree.map(lambda x: x * one, tree)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _check_later(holds: Holds, complaint: Complaint, *values: Any) -> Float[Array, ""]:
+    values = tuple(jnp.broadcast_arrays(*values))
+    one = jnp.ones(())
+
+    def on_host(*values: Array) -> np.ndarray:
+        check_now(holds, complaint, *values)
+        return np.ones(values[0].shape[: values[0].ndim - rank], one.dtype)
+
+    # Under `vmap` both branches run, and one call checks the whole batch.
+    rank, like = values[0].ndim, jax.ShapeDtypeStruct((), one.dtype)
+    return lax.cond(
+        jnp.all(holds(*values)),
+        lambda: one,
+        lambda: jax.pure_callback(on_host, like, *values, vmap_method="broadcast_all"),
+    )
+
+
+@functools.cache
+def device_memory() -> int:
+    """The bytes that the default device has in all."""
+    stats = jax.local_devices()[0].memory_stats()
+    return stats["bytes_limit"] if stats else psutil.virtual_memory().total
+
+
+def check_fits(what: str, nbytes: float, remedy: str) -> None:
+    """Refuse an array that, with its working copies, would exhaust the device."""
+    if 3 * nbytes > device_memory():
+        raise ValueError(
+            f"{what} would take {nbytes / 1e9:,.1f} GB, too large for this device's "
+            f"{device_memory() / 1e9:,.1f} GB of memory (the limit is a third). {remedy}"
+        )

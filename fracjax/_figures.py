@@ -1,0 +1,146 @@
+"""Drawing labelled arrays. Matplotlib is imported only when a figure is made.
+
+Labels are users' text, so they are never parsed as mathematics.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Style = dict[str, Any]
+
+_LONGEST_LEGEND = 10
+
+
+def real_series(
+    labelled: Sequence[tuple[str, np.ndarray]],
+) -> tuple[list[str], list[np.ndarray]]:
+    """Split complex series into their real and imaginary parts."""
+    parts = []
+    for name, values in labelled:
+        if np.iscomplexobj(values):
+            parts += [(f"Re {name}", values.real), (f"Im {name}", values.imag)]
+        else:
+            parts.append((name, values))
+    return [name for name, _ in parts], [values for _, values in parts]
+
+
+def curves(
+    ax: "Axes | None",
+    x_label: str,
+    x: Float[np.ndarray, " points"],
+    names: Sequence[str],
+    series: Sequence[np.ndarray],
+    style: Style,
+) -> "Axes":
+    """Lines over a shared abscissa."""
+    ax = _axes(ax)
+    rising = np.argsort(x, kind="stable")
+    for name, values in zip(names, series, strict=True):
+        _draw(ax, (x[rising], values[rising]), {"label": name, "linewidth": 1}, style)
+    few = len(names) <= _LONGEST_LEGEND
+    _label(ax, x_label, ", ".join(names) if len(names) <= 4 else "state")
+    if few and len(ax.lines) > 1:
+        _legend(ax)
+    return ax
+
+
+def portrait(
+    ax: "Axes | None", names: Sequence[str], series: Sequence[np.ndarray], style: Style
+) -> "Axes":
+    """An orbit in two or three dimensions."""
+    if len(series) not in (2, 3):
+        raise ValueError(
+            f"A phase portrait takes 2 or 3 real components, not {len(series)}. Choose "
+            "them with components=, or use plot() for a time series."
+        )
+    solid = len(series) == 3
+    ax = _axes(ax, projection="3d" if solid else None)
+    if solid != (ax.name == "3d"):
+        raise ValueError(
+            f"ax cannot show {len(series)} components. Pass an Axes with "
+            "projection='3d' for three, and a plain one for two."
+        )
+    _draw(ax, series, {"linewidth": 0.6}, style)
+    _label(ax, *names)
+    return ax
+
+
+def scatter_columns(
+    ax: "Axes | None",
+    labels: tuple[str, str],
+    x: Float[np.ndarray, " members"],
+    points: Float[np.ndarray, "members k"],
+    ok: Bool[np.ndarray, " members"],
+    style: Style,
+) -> "Axes":
+    """A column of dots for each member, and a mark on the axis for each failure."""
+    ax = _axes(ax)
+    drawn = np.isfinite(points)
+    dots = {"linestyle": "", "marker": ".", "markeredgewidth": 0, "color": "black"}
+    dots |= {"markersize": np.clip(60 / np.sqrt(len(x)), 1, 6), "rasterized": True}
+    _draw(
+        ax,
+        (np.broadcast_to(x[:, None], points.shape)[drawn], points[drawn]),
+        dots,
+        style,
+    )
+    if not ok.all():
+        on_axis = {"transform": ax.get_xaxis_transform(), "label": "failed"}
+        ax.plot(x[~ok], np.full((~ok).sum(), 0.02), "x", color="tab:red", **on_axis)
+        ax.legend()
+    _label(ax, *labels)
+    return ax
+
+
+def colour_map(
+    ax: "Axes | None",
+    labels: tuple[str, str, str],
+    x: Float[np.ndarray, " x"],
+    y: Float[np.ndarray, " y"],
+    values: Float[np.ndarray, "x y"],
+    style: Style,
+) -> "Axes":
+    """Values over two quantities. Failed members, being NaN, stay blank."""
+    ax = _axes(ax)
+    i, j = np.argsort(x), np.argsort(y)
+    mesh = ax.pcolormesh(x[i], y[j], values[np.ix_(i, j)].T, **style)
+    ax.figure.colorbar(mesh, ax=ax).set_label(labels[2], parse_math=False)
+    _label(ax, *labels[:2])
+    return ax
+
+
+def _axes(ax: "Axes | None", projection: str | None = None) -> "Axes":
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.figure(layout="constrained").add_subplot(projection=projection)
+
+
+def _draw(
+    ax: "Axes", data: Sequence[np.ndarray], defaults: Style, style: Style
+) -> None:
+    from matplotlib import cbook, lines
+
+    ax.plot(*data, **(defaults | cbook.normalize_kwargs(style, lines.Line2D)))
+
+
+def _label(ax: "Axes", *labels: str) -> None:
+    for axis, label in zip("xyz", labels, strict=False):
+        getattr(ax, f"set_{axis}label")(label, parse_math=False)
+
+
+def _legend(ax: "Axes") -> None:
+    # Given explicitly, or names that start with an underscore would be dropped.
+    named = [
+        line for line in ax.lines if not str(line.get_label()).startswith("_child")
+    ]
+    legend = ax.legend(named, [line.get_label() for line in named], loc="upper right")
+    for text in legend.get_texts():
+        text.set_parse_math(False)

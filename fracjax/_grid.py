@@ -1,0 +1,128 @@
+"""The even grid of times that a fixed-step run covers."""
+
+import math
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from ._errors import concrete
+
+NO_NODE = 2**31 - 1  # Nodes are counted in int32; this one comes after them all.
+_MOST_STEPS = NO_NODE - 2**20  # With room for padding.
+
+
+class Grid(eqx.Module):
+    """Node n of this run is at `origin + (first + n) * dt`, for n up to `steps`.
+
+    The counts are static and the times are not, so a new span or a continuation with
+    as many steps does not compile again.
+
+    Attributes:
+        first: the steps that earlier runs took from `origin`.
+        horizon: the steps from `origin` that the memory must cover.
+        reach: the states that the delay line holds.
+    """
+
+    origin: Any
+    dt: Any
+    end: Any
+    first: Any
+    steps: int = eqx.field(static=True)
+    horizon: int = eqx.field(static=True)
+    reach: int = eqx.field(static=True)
+
+    @property
+    def begin(self) -> Any:
+        return self.origin + self.first * self.dt
+
+    def as_arrays(self) -> "Grid":
+        """The form that `filter_jit` traces."""
+        times = map(np.float64, (self.origin, self.dt, self.end))
+        return Grid(*times, np.int32(self.first), self.steps, self.horizon, self.reach)
+
+    def time(self, node: Int[Array, "*shape"]) -> Float[Array, "*shape"]:
+        """The time of a node. The last node, and any after it, is at exactly `end`."""
+        regular = self.origin + (self.first + node) * self.dt
+        return jnp.where(node < self.steps, regular, self.end)
+
+
+def fresh_grid(
+    t0: Any, t1: Any, dt: Any, max_delay: float | None, horizon: Any = None
+) -> Grid:
+    """Cover [t0, t1] with steps of at most `dt`."""
+    if dt is None:
+        raise ValueError("dt is missing. Give the step, as in dt=0.01.")
+    t0 = 0.0 if t0 is None else static_number("t0", t0)
+    t1, dt = static_number("t1", t1), static_number("dt", dt)
+    if dt <= 0:
+        raise ValueError(f"dt must be positive, but is {dt:g}. Give a step above zero.")
+    if t1 <= t0:
+        raise ValueError(
+            f"t1 must be greater than t0, but t1 = {t1:g} and t0 = {t0:g}. A system "
+            "with memory runs forward only: give a later t1."
+        )
+    horizon = t1 if horizon is None else static_number("horizon", horizon)
+    if horizon < t1:
+        raise ValueError(
+            f"horizon = {horizon:g} is before t1 = {t1:g}. Set it to the latest time "
+            "that the run will be continued to."
+        )
+    steps = _count_steps(t1 - t0, dt)
+    dt = (t1 - t0) / steps
+    covered = _count_steps(horizon - t0, dt)
+    reach = 0 if max_delay is None else math.ceil(min(max_delay / dt, covered + 2)) + 2
+    return Grid(t0, dt, t1, 0, steps, covered, reach)
+
+
+def next_grid(last: Grid, t1: Any) -> Grid:
+    """Go on from the end of `last` to `t1`, with the same step."""
+    t1 = static_number("t1", t1)
+    first = last.first + last.steps
+    ratio = (t1 - last.origin) / last.dt
+    total = round(ratio)
+    if total <= first:
+        raise ValueError(
+            f"t1 = {t1:g} is not a step beyond {last.end:g}, where the run to resume "
+            "ended. Give a later t1."
+        )
+    if total > last.horizon:
+        raise ValueError(
+            f"t1 = {t1:g} is past the horizon, {last.origin + last.horizon * last.dt:g}"
+            f", up to which the memory is valid. Start again with horizon={t1:g}."
+        )
+    if abs(ratio - total) > 1e-3:
+        raise ValueError(
+            f"t1 = {t1:g} is not on the grid of the run to resume, whose dt is "
+            f"{last.dt:g}. The nearest t1 that is: {last.origin + total * last.dt!r}."
+        )
+    steps = total - first
+    return Grid(last.origin, last.dt, t1, first, steps, last.horizon, last.reach)
+
+
+def static_number(name: str, value: Any) -> float:
+    """Read an argument that fixes the size of the computation."""
+    seen = concrete(value)
+    if seen is None:
+        raise TypeError(
+            f"{name} sets the size of the computation, so it cannot be traced. Pass a "
+            "Python number, or mark it static in jax.jit."
+        )
+    if seen.shape != () or seen.dtype.kind not in "iuf" or not np.isfinite(seen):
+        raise ValueError(f"{name} must be one finite real number, but is {value!r}.")
+    return float(seen)
+
+
+def _count_steps(span: float, dt: float) -> int:
+    ratio = span / dt
+    if ratio > _MOST_STEPS:
+        raise ValueError(
+            f"A span of {span:g} with dt = {dt:g} takes {ratio:.3g} steps, too large a "
+            f"number to count or hold in memory (the limit is {_MOST_STEPS:.3g}). Use "
+            "a larger dt, or an earlier t1 or horizon."
+        )
+    # The tolerance lets a dt that was rounded to float32 still divide the span.
+    nearest = round(ratio)
+    return nearest if math.isclose(ratio, nearest, rel_tol=2e-7) else math.ceil(ratio)

@@ -1,0 +1,108 @@
+"""A `scan` that XLA's CPU back end compiles into one kernel.
+
+XLA runs a loop operation by operation unless it judges the loop small, and for a small
+state that dispatch is most of the time. JAX 0.12 judges our loops small by itself.
+JAX 0.10, the last release for Python 3.11, needs the `xla_cpu_small_call` attribute,
+and fails to compile if the marked code holds an operation that its kernel emitter
+lacks. `vmap` and `grad` create such operations after we have traced, so the loop is
+wrapped in a call primitive that decides when it is lowered.
+
+The primitive borrows JAX's private rules for calls. That is safe because it is used
+on that one finished release series only.
+"""
+
+import functools
+import importlib
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax import lax
+from jax.extend import core, linear_util
+from jax.interpreters import mlir
+
+NEEDS_HINT = jax.__version_info__[:2] == (0, 10)
+
+# From this many elements XLA hands reductions to a library that a kernel cannot call.
+_LARGE = 4096
+
+_STRUCTURAL = frozenset(
+    "closed_call cond custom_jvp_call dynamic_update_slice fracjax_kernel jit remat2 "
+    "reshape scan stop_gradient while".split()
+)
+_EMITTABLE = frozenset(
+    "abs acos add add_any and asin atan atan2 broadcast_in_dim ceil clamp complex "
+    "concatenate conj convert_element_type copy cos cosh div dynamic_slice eq erf exp "
+    "exp2 expm1 floor gather ge gt imag integer_pow iota is_finite le lgamma log log1p "
+    "logistic lt max min mul ne neg not or pad pow real reduce_and reduce_max "
+    "reduce_min reduce_or reduce_precision reduce_prod reduce_sum rem rev round rsqrt "
+    "select_n sign sin sinh slice split sqrt square squeeze stack sub tan tanh "
+    "transpose unstack".split()
+)
+
+
+def scan(body: Callable, init: Any, xs: Any = None, length: int | None = None) -> Any:
+    """`lax.scan`, with the same results."""
+
+    def loop() -> Any:
+        return lax.scan(body, init, xs, length)
+
+    if not NEEDS_HINT:
+        return loop()
+    closed, shapes = jax.make_jaxpr(loop, return_shape=True)()
+    run = linear_util.wrap_init(
+        lambda *consts: jax.core.eval_jaxpr(closed.jaxpr, consts),
+        debug_info=closed.jaxpr.debug_info.with_unknown_names(),
+    )
+    outputs = _kernel_primitive().bind(*closed.consts, subfuns=(run,))
+    return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
+
+
+@functools.cache
+def _kernel_primitive() -> core.Primitive:
+    jax_core, ad, partial_eval = (
+        importlib.import_module(f"jax._src.{name}")
+        for name in ("core", "interpreters.ad", "interpreters.partial_eval")
+    )
+    primitive = jax_core.CallPrimitive("fracjax_kernel")
+    primitive.def_impl(jax_core.call_impl)
+    for rules in (partial_eval.dce_rules, partial_eval.partial_eval_jaxpr_custom_rules):
+        rules[primitive] = rules[jax_core.call_p]
+    transpose = functools.partial(ad.call_transpose_fancy, primitive)
+    ad.fancy_transposes[primitive] = transpose
+    mlir.register_lowering(primitive, _lower)
+    return primitive
+
+
+def _lower(context: Any, *operands: Any, call_jaxpr: core.Jaxpr) -> Any:
+    outputs = mlir.core_call_lowering(
+        context, *operands, name="fracjax_kernel", call_jaxpr=call_jaxpr
+    )
+    on_cpu = tuple(context.module_context.platforms) == ("cpu",)
+    if outputs and on_cpu and _emittable(call_jaxpr, in_loop=False):
+        hints = {"xla_cpu_small_call": "true", "inlineable": "false"}
+        attributes = mlir.ir_attribute(hints)
+        outputs[0].owner.attributes["mhlo.frontend_attributes"] = attributes
+    return outputs
+
+
+def _emittable(jaxpr: core.Jaxpr, in_loop: bool) -> bool:
+    return all(_emittable_equation(equation, in_loop) for equation in jaxpr.eqns)
+
+
+def _emittable_equation(equation: core.JaxprEqn, in_loop: bool) -> bool:
+    name = equation.primitive.name
+    if name in _STRUCTURAL:
+        bodies = core.jaxprs_in_params(equation.params)
+        return all(_emittable(body, in_loop or name == "scan") for body in bodies)
+    inputs, outputs = (
+        [getattr(variable.aval, "shape", ()) for variable in variables]
+        for variables in (equation.invars, equation.outvars)
+    )
+    if name == "dot_general":
+        matrix_vector = sorted(map(len, inputs)) == [1, 2] and len(outputs[0]) == 1
+        return matrix_vector and max(map(math.prod, inputs)) < _LARGE
+    if name.startswith("reduce_"):
+        return name in _EMITTABLE and math.prod(inputs[0]) < _LARGE
+    return name in _EMITTABLE and not (in_loop and math.prod(outputs[0]) >= _LARGE)

@@ -1,0 +1,1 @@
+"""What a run remembers: the fading past of the field, and the delayed state."""

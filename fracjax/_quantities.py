@@ -1,0 +1,115 @@
+"""Naming the quantities of a system: "order", "y0[0]", "a1", "B[1,1]"."""
+
+import dataclasses
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+
+from ._trees import as_inexact
+
+Fields = dict[str, Any]
+
+_NAME = re.compile(r"\s*([^\[\]]+?)\s*((?:\[[^\[\]]+\])*)\s*")
+
+
+def assign(fields: Fields, name: str, value: Any) -> Fields:
+    """The arguments of a `System`, with the quantity `name` set to `value`."""
+    root, *keys = path_to(fields, name)
+    old = fields[root]
+    if root == "order" and keys:
+        old = _spread(old, fields["y0"])
+    return fields | {root: _set(name, old, keys, value)}
+
+
+def path_to(fields: Fields, name: str) -> list[Any]:
+    """The field that `name` lies in, followed by the keys that lead to it."""
+    entries, aliases = _entries(fields["args"]), dict(fields["aliases"] or ())
+    if name in entries and name not in fields:
+        return ["args", name]
+    match = _NAME.fullmatch(aliases.get(name, str(name)))
+    root = match[1] if match else None
+    keys = re.findall(r"[^\[\],'\"\s]+", match[2]) if match else []
+    if root in fields and root in entries:
+        raise ValueError(
+            f"{root!r} names both a field of the system and an entry of args. Rename "
+            f"the entry, or reach it as 'args[{root}]'."
+        )
+    if root in fields:
+        return [root, *keys]
+    if root in entries:
+        return ["args", root, *keys]
+    delay = ["delay"] if fields["delay"] is not None else []
+    known = ["order", "order[i]", "y0", "y0[i]", *delay, *entries, *aliases]
+    raise ValueError(
+        f"Unknown name {name!r}. Use one of: {', '.join(map(repr, known))}."
+    )
+
+
+def _entries(node: Any) -> list[Any]:
+    if isinstance(node, Mapping):
+        return list(node)
+    if dataclasses.is_dataclass(node):
+        return [field.name for field in dataclasses.fields(node)]
+    return list(getattr(node, "_fields", ()))
+
+
+def _spread(order: Any, y0: Any) -> Any:
+    """One order for each component."""
+    if eqx.is_array(order) and order.ndim == 0:
+        order = jax.tree.map(lambda _: order, y0)
+    return jax.tree.map(lambda q, y: jnp.broadcast_to(q, jnp.shape(y)), order, y0)
+
+
+def _set(name: str, node: Any, keys: list[str], value: Any) -> Any:
+    if not keys:
+        return value
+    if eqx.is_array(node):
+        return _set_element(name, node, keys, value)
+    key, *rest = keys
+    if key in _entries(node):
+        if isinstance(node, Mapping):
+            return {**node, key: _set(name, node[key], rest, value)}
+        new = _set(name, getattr(node, key), rest, value)
+        return eqx.tree_at(lambda n: getattr(n, key), node, new, is_leaf=_is_none)
+    if isinstance(node, list | tuple):
+        (index,) = _indices(name, [key], (len(node),))
+        new = _set(name, node[index], rest, value)
+        return eqx.tree_at(lambda n: n[index], node, new, is_leaf=_is_none)
+    raise ValueError(
+        f"Unknown name {name!r}: there is no entry {key!r}. The entries there are "
+        f"{_entries(node)}."
+    )
+
+
+def _set_element(name: str, array: Any, keys: list[str], value: Any) -> Any:
+    if array.ndim == 0:
+        return _set_element(name, array.reshape(1), keys, value)[0]
+    index = _indices(name, keys, array.shape)
+    value = as_inexact(name, value)
+    if value.shape not in ((), array.shape[len(index) :]):
+        raise ValueError(
+            f"{name} has shape {array.shape[len(index) :]}, but was given shape "
+            f"{value.shape}. Give a value of its own shape."
+        )
+    dtype = jnp.result_type(array, value)
+    with jax.ensure_compile_time_eval():
+        return jnp.asarray(array, dtype).at[index].set(value)
+
+
+def _indices(name: str, keys: list[str], shape: tuple[int, ...]) -> tuple[int, ...]:
+    index = tuple(int(key) for key in keys if re.fullmatch(r"-?\d+", key))
+    within = all(-size <= i < size for i, size in zip(index, shape, strict=False))
+    if len(index) != len(keys) or len(index) > len(shape) or not within:
+        raise ValueError(
+            f"Unknown name {name!r}: the quantity has shape {shape}. Use whole-number "
+            "indices within that, counting from 0."
+        )
+    return index
+
+
+def _is_none(node: Any) -> bool:
+    return node is None

@@ -1,0 +1,97 @@
+"""What a solve returns."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import Array, Bool, Float, PyTree
+
+from . import _figures
+from ._checkpoint import Checkpoint
+from ._components import Component, component_index, component_names
+from ._health import RESULTS
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class SolveError(RuntimeError):
+    """A run failed. The message gives the time, the cause and the remedy."""
+
+
+class Solution(eqx.Module):
+    """The result of `solve`.
+
+    Attributes:
+        ts: the saved times.
+        ys: the states, with time as the leading axis of every array.
+        result: a member of `RESULTS`.
+        failure_time: when the run failed, or NaN if it did not.
+        checkpoint: what `resume` continues from, if a `horizon` was declared.
+        names: the system's labels for its components.
+    """
+
+    ts: Float[Array, " saved"]
+    ys: PyTree[Array]
+    result: RESULTS
+    failure_time: Float[Array, ""]
+    checkpoint: Checkpoint | None = eqx.field(repr=False)
+    names: tuple[str, ...] | None = eqx.field(static=True)
+
+    @property
+    def ok(self) -> Bool[Array, ""]:
+        """Whether the run succeeded."""
+        return self.result == RESULTS.successful
+
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        components: Component | Sequence[Component] | None = None,
+        **style: Any,
+    ) -> "Axes":
+        """Draw components, by index or name, against time. `style` goes to `ax.plot`."""
+        names, series = self._series(components)
+        return _figures.curves(ax, "t", np.asarray(self.ts), names, series, style)
+
+    def plot_phase(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        components: Sequence[Component] | None = None,
+        transient: float = 0.0,
+        **style: Any,
+    ) -> "Axes":
+        """Draw two or three components against each other, after a `transient`.
+
+        By default these are the first three, or as many as `ax` has dimensions.
+        """
+        names, series = self._series(components)
+        if components is None:
+            count = 3 if ax is None or ax.name == "3d" else 2
+            names, series = names[:count], series[:count]
+        ts = np.asarray(self.ts)
+        late = ts >= ts.min() + transient
+        if not late.any():
+            raise ValueError(
+                f"transient = {transient:g} leaves nothing to draw. Give a shorter one."
+            )
+        return _figures.portrait(ax, names, [values[late] for values in series], style)
+
+    def _series(self, components: Any) -> tuple[list[str], list[np.ndarray]]:
+        """The chosen components as real series; a complex one gives two."""
+        if self.ts.ndim != 1:
+            raise ValueError(
+                "This Solution holds a batch of runs. Pick one to plot, with "
+                "jax.tree.map(lambda x: x[i], solution)."
+            )
+        names = component_names(self.names, jax.tree.map(lambda y: y[0], self.ys))
+        leaves = (np.asarray(y) for y in jax.tree.leaves(self.ys))
+        columns = [column for y in leaves for column in y.reshape(len(y), -1).T]
+        if isinstance(components, Component):
+            components = [components]
+        chosen = range(len(names)) if components is None else components
+        indices = [component_index(names, component) for component in chosen]
+        return _figures.real_series([(names[i], columns[i]) for i in indices])

@@ -1,0 +1,119 @@
+"""Turning what users pass into arrays and PyTrees of one precision."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.core import Tracer
+from jaxtyping import Array, Inexact, PyTree
+
+
+def as_inexact(name: str, value: Any) -> Inexact[Array, "..."]:
+    """A real or complex array in JAX's current precision.
+
+    Plain values stay concrete under `jit`, so that they can still be inspected.
+    """
+    traced = any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(value))
+    try:
+        array = jnp.asarray(value) if traced else np.asarray(value)
+        if not (jnp.issubdtype(array.dtype, jnp.number) or array.dtype == bool):
+            raise TypeError(f"its type is {array.dtype}")
+    except (TypeError, ValueError) as error:
+        raise TypeError(
+            f"{name} must be a number or an array of numbers, but is {value!r}."
+        ) from error
+    dtype = jnp.result_type(complex if array.dtype.kind == "c" else float)
+    if isinstance(value, jax.Array) and value.dtype == dtype and not value.weak_type:
+        return value
+    if traced:
+        return jnp.asarray(array, dtype)
+    with jax.ensure_compile_time_eval():
+        return jnp.asarray(array.astype(dtype))
+
+
+def as_real(name: str, value: Any) -> Array:
+    """As `as_inexact`, for a quantity that cannot be complex."""
+    array = as_inexact(name, value)
+    if jnp.iscomplexobj(array):
+        raise TypeError(f"{name} must be real, but is complex. Pass its real part.")
+    return array
+
+
+def as_state(name: str, value: Any) -> PyTree[Array]:
+    """A PyTree of arrays, in which a list or tuple of numbers is one vector."""
+    return jax.tree.map(lambda x: as_inexact(name, x), value, is_leaf=_is_written_array)
+
+
+def as_args(args: Any) -> Any:
+    """Make the numbers in `args` array leaves, and leave everything else alone.
+
+    Integer arrays stay integer, since they may be indices.
+    """
+
+    def convert(leaf: Any) -> Any:
+        if isinstance(leaf, bool) or not _is_numeric(leaf):
+            return leaf
+        if eqx.is_array(leaf) and leaf.ndim and not eqx.is_inexact_array(leaf):
+            return leaf
+        return as_inexact("args", leaf)
+
+    if isinstance(args, Mapping):
+        args = {key: as_function(value) for key, value in args.items()}
+    return jax.tree.map(
+        convert, args, is_leaf=lambda x: isinstance(x, list) and _is_written_array(x)
+    )
+
+
+def as_function(value: Any) -> Any:
+    """Make a bare function a PyTree without leaves, so that it can pass `jax.jit`."""
+    if callable(value) and jax.tree_util.all_leaves([value]):
+        return jax.tree_util.Partial(value)
+    return value
+
+
+def parts_like(name: str, state: PyTree[Array], value: Any) -> list[Any]:
+    """Split `value` into one part for each array of `state`."""
+    structure = jax.tree.structure(state)
+    if isinstance(state, list | tuple) and type(value) in (list, tuple):
+        structure, value = jax.tree.structure(list(state)), list(value)
+    try:
+        return structure.flatten_up_to(value)
+    except ValueError as error:
+        raise ValueError(
+            f"{name} must have the structure of y0, {describe(state)}, but is "
+            f"{describe(value)}."
+        ) from error
+
+
+def describe(tree: Any) -> str:
+    """The structure and shapes of a PyTree, for a message."""
+    return str(jax.tree.map(lambda x: f"shape {np.shape(x)}", tree)).replace("'", "")
+
+
+def is_scalar(value: Any) -> bool:
+    return isinstance(value, numbers.Number) or getattr(value, "shape", None) == ()
+
+
+def _is_numeric(leaf: Any) -> bool:
+    if eqx.is_array(leaf):
+        return jnp.issubdtype(leaf.dtype, jnp.number)
+    return isinstance(leaf, numbers.Number | list)
+
+
+def _is_written_array(value: Any) -> bool:
+    """Whether `value` is an array written out as nested lists or tuples of numbers."""
+    return _written_shape(value) is not None
+
+
+def _written_shape(value: Any) -> tuple[int, ...] | None:
+    if is_scalar(value):
+        return ()
+    if type(value) not in (list, tuple):
+        return None
+    shapes = {_written_shape(item) for item in value}
+    inner = shapes.pop() if len(shapes) == 1 else None
+    return None if inner is None else (len(value), *inner)

@@ -1,0 +1,185 @@
+"""What a sweep keeps of each run. A measure is computed while stepping."""
+
+import abc
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PyTree
+
+from ._components import Component, component_index, component_names, is_complex
+from ._grid import Grid, static_number
+from ._loop import Fold
+from ._memory.blocks import BLOCK
+from ._problem import Problem, unflatten
+from ._system import System
+
+__all__ = ["AbstractMeasure", "Final", "Maxima", "Peaks"]
+
+
+class AbstractMeasure(eqx.Module):
+    """A reduction of a run, whose size does not depend on the number of steps."""
+
+    def check(self, system: System, grid: Grid) -> None:
+        """Refuse settings that do not suit the system or the span."""
+
+    @abc.abstractmethod
+    def names(self, system: System) -> list[str]:
+        """Labels for what is measured."""
+
+    @abc.abstractmethod
+    def size(self, system: System) -> int:
+        """How many numbers are kept of each run."""
+
+    @abc.abstractmethod
+    def fold(self, problem: Problem, grid: Grid) -> Fold:
+        """Fold states of shape (size, lanes) into arrays with lanes leading."""
+
+
+class Final(AbstractMeasure):
+    """The state at t1."""
+
+    def names(self, system: System) -> list[str]:
+        return component_names(system.names, system.y0)
+
+    def size(self, system: System) -> int:
+        return system.size
+
+    def fold(self, problem: Problem, grid: Grid) -> Fold:
+        return Fold(
+            start=lambda y: y,
+            update=lambda _, nodes, ys: ys[-1],
+            finish=lambda y: unflatten(problem.member, y.T),
+        )
+
+
+class Peaks(NamedTuple):
+    """The local maxima of a signal.
+
+    Attributes:
+        maxima: the latest ones, in order of time, padded with NaN.
+        count: how many there were, which can be more than were kept.
+        final: the signal at t1, where a run without maxima has come to rest.
+    """
+
+    maxima: Float[Array, "*members keep"]
+    count: Int[Array, "*members"]
+    final: Float[Array, "*members"]
+
+
+class Maxima(AbstractMeasure):
+    """Local maxima, each refined by a parabola through three steps. Gives `Peaks`.
+
+    Args:
+        component: an index, a name, or a real function of the state.
+        transient: the time to skip after t0. Defaults to half the span.
+        keep: how many maxima to keep for each member.
+    """
+
+    component: Component | Callable[[PyTree[Array]], Array] = 0
+    transient: float | None = None
+    keep: int = 256
+
+    def check(self, system: System, grid: Grid) -> None:
+        _check_transient(self.transient, grid)
+        if not isinstance(self.keep, int) or self.keep < 1:
+            raise ValueError(f"keep must be a whole number above 0, not {self.keep!r}.")
+        y = jax.ShapeDtypeStruct(
+            (system.size,), jnp.result_type(*jax.tree.leaves(system.y0))
+        )
+        signal = jax.eval_shape(lambda y: self._signal(system, y), y)
+        if signal.shape != () or signal.dtype.kind != "f":
+            raise ValueError(
+                "Maxima need one real number per state, and this component is not. "
+                "Give a function of the state, as in component=lambda y: abs(y[0])."
+            )
+
+    def names(self, system: System) -> list[str]:
+        if callable(self.component):
+            return ["the signal"]
+        names = component_names(system.names, system.y0)
+        return [names[component_index(names, self.component)]]
+
+    def size(self, system: System) -> int:
+        return self.keep + 2
+
+    def fold(self, problem: Problem, grid: Grid) -> Fold:
+        signal = jax.vmap(lambda y: self._signal(problem.member, y), in_axes=-1)
+        skipped = grid.steps / 2 if self.transient is None else self.transient / grid.dt
+
+        def start(y: Array) -> tuple[Array, Array, Array]:
+            x = signal(y)
+            kept = jnp.full((len(x), self.keep), jnp.nan)
+            return jnp.stack([x, x]), kept, jnp.zeros(len(x), jnp.int32)
+
+        def update(value: Any, nodes: Array, ys: Array) -> tuple[Array, Array, Array]:
+            previous, kept, count = value
+            x = jnp.concatenate([previous, jax.vmap(signal)(ys)])
+            measured = (nodes > skipped) & (nodes <= grid.steps)
+            peaks = (x[:-2] < x[1:-1]) & (x[1:-1] >= x[2:]) & measured[:, None]
+            return x[-2:], *_record(kept, count, x, peaks)
+
+        def finish(value: Any) -> Peaks:
+            previous, kept, count = value
+            oldest = jnp.maximum(count - self.keep, 0)
+            return Peaks(jax.vmap(jnp.roll)(kept, -oldest), count, previous[-1])
+
+        return Fold(start, update, finish)
+
+    def _signal(self, system: System, y: Array) -> Array:
+        state = unflatten(system, y)
+        if callable(self.component):
+            return self.component(state)
+        index = component_index(component_names(system.names, state), self.component)
+        return y[index] if is_complex(state)[index] else y[index].real
+
+
+def _check_transient(transient: float | None, grid: Grid) -> None:
+    longest = grid.end - grid.origin - 2 * grid.dt
+    if (
+        transient is not None
+        and not 0 <= static_number("transient", transient) <= longest
+    ):
+        raise ValueError(
+            f"transient = {transient:g} leaves nothing to measure. Give a time between "
+            f"0 and {longest:g}, or a later t1."
+        )
+
+
+def _record(
+    kept: Float[Array, "lanes keep"],
+    count: Int[Array, " lanes"],
+    x: Float[Array, "block+2 lanes"],
+    peaks: Bool[Array, "block lanes"],
+) -> tuple[Array, Array]:
+    """Append a block's maxima to each lane's ring.
+
+    A lane seldom has two in one block, so taking one per lane at a time scatters far
+    less than offering every step would.
+    """
+    lanes, keep = kept.shape
+    position = jnp.arange(BLOCK, dtype=jnp.int32)[:, None]
+
+    def following(after: Array) -> Int[Array, " lanes"]:
+        return jnp.where(peaks & (position > after), position, BLOCK).min(0)
+
+    def append(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        kept, count, at = state
+        near = (
+            jnp.take_along_axis(x, at[None] + k, 0, mode="clip")[0] for k in range(3)
+        )
+        slot = jnp.where(at < BLOCK, count % keep, keep)
+        kept = kept.at[jnp.arange(lanes), slot].set(_vertex(*near), mode="drop")
+        return kept, count + (at < BLOCK), following(at[None])
+
+    state = kept, count, following(jnp.array(-1))
+    return lax.while_loop(lambda state: (state[2] < BLOCK).any(), append, state)[:2]
+
+
+def _vertex(left: Array, middle: Array, right: Array) -> Array:
+    """The top of the parabola through three even samples."""
+    rise, fall = middle - left, middle - right
+    return middle + (rise - fall) * ((rise - fall) / (8 * (rise + fall)))

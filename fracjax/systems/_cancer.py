@@ -1,0 +1,49 @@
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from .._system import System
+
+Vector = Float[Array, "3"]
+
+
+def cancer(**changes: Any) -> System:
+    """Tumour, healthy and immune cells, with orders (0.97, 0.95, 0.97): a limit cycle.
+
+        D^q₁ y₁ = y₁(1 − y₁) − k₁y₁y₂ − k₂y₁y₃
+        D^q₂ y₂ = k₃y₂(1 − y₂) − k₄y₁y₂
+        D^q₃ y₃ = k₅y₁y₃ / (k₆ + y₁) − k₇y₁y₃ − k₈y₃
+
+    From eq. (1) and Table 1 of "Utilizing Fractional Artificial Neural Networks for
+    Modeling Cancer Cell Behavior", which gives no start; ours is (0.1, 0.1, 0.1).
+    The states are densities, so a run in which one turns negative has failed.
+
+    Args:
+        changes: `k1` to `k8`, or any field.
+    """
+    rates = (1.0, 2.5, 0.6, 1.5, 4.5, 1.0, 0.2, 0.5)
+    return System(
+        _populations,
+        y0=[0.1, 0.1, 0.1],
+        order=[0.97, 0.95, 0.97],
+        args={f"k{i}": rate for i, rate in enumerate(rates, start=1)},
+        region=_not_negative,
+        names=("tumour", "healthy", "immune"),
+    ).replace(**changes)
+
+
+def _populations(t: Float[Array, ""], y: Vector, k: dict[str, Any]) -> Vector:
+    tumour, healthy, immune = y
+    recruitment = k["k5"] * tumour / (k["k6"] + tumour)
+    return jnp.stack(
+        [
+            tumour * (1 - tumour - k["k1"] * healthy - k["k2"] * immune),
+            healthy * (k["k3"] * (1 - healthy) - k["k4"] * tumour),
+            immune * (recruitment - k["k7"] * tumour - k["k8"]),
+        ]
+    )
+
+
+def _not_negative(t: Float[Array, ""], y: Vector, k: Any) -> Bool[Array, "3"]:
+    return y >= 0
