@@ -15,8 +15,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from ._arrays import leading
 from ._grid import NO_NODE, Grid
-from ._memory.blocks import BLOCK, leading
+from ._memory.blocks import BLOCK
 from ._problem import Problem
 from ._solvers.base import Step
 
@@ -105,7 +106,12 @@ def _instability(
     damped = 2 * along < (1 + jnp.cos(order * jnp.pi / 2)) * defect
     suspect = coarse & damped & (defect > 0.2 * correction)
     calm = jnp.where(suspect, jnp.minimum(calm, correction), jnp.inf)
-    return calm, suspect & (overshoots | (correction > 30 * calm))
+    # A bounded field turns the growth into leaps across the whole range at every step.
+    leap = abs(jnp.diff(steps.y, axis=0)).mean(0) - rounding
+    thrashes = (y0 != 0) & (
+        leap > jnp.where(along < -0.7 * correction, 0.3, 1) * motion
+    )
+    return calm, thrashes | (suspect & (overshoots | (correction > 30 * calm)))
 
 
 def verdict(health: Health, grid: Grid) -> tuple[RESULTS, Float[Array, "*lanes"]]:

@@ -14,12 +14,13 @@ on that one finished release series only.
 import functools
 import importlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 from jax import lax
 from jax.extend import core, linear_util
+from jax.extend.mlir.dialects import func, stablehlo
 from jax.interpreters import mlir
 
 NEEDS_HINT = jax.__version_info__[:2] == (0, 10)
@@ -28,17 +29,10 @@ NEEDS_HINT = jax.__version_info__[:2] == (0, 10)
 _LARGE = 4096
 
 _STRUCTURAL = frozenset(
-    "closed_call cond custom_jvp_call dynamic_update_slice fracjax_kernel jit remat2 "
-    "reshape scan stop_gradient while".split()
+    ["closed_call", "custom_jvp_call", "dynamic_update_slice", "fracjax_kernel", "jit", "remat2", "reshape", "scan", "stop_gradient"]
 )
 _EMITTABLE = frozenset(
-    "abs acos add add_any and asin atan atan2 broadcast_in_dim ceil clamp complex "
-    "concatenate conj convert_element_type copy cos cosh div dynamic_slice eq erf exp "
-    "exp2 expm1 floor gather ge gt imag integer_pow iota is_finite le lgamma log log1p "
-    "logistic lt max min mul ne neg not or pad pow real reduce_and reduce_max "
-    "reduce_min reduce_or reduce_precision reduce_prod reduce_sum rem rev round rsqrt "
-    "select_n sign sin sinh slice split sqrt square squeeze stack sub tan tanh "
-    "transpose unstack".split()
+    ["abs", "acos", "add", "add_any", "and", "asin", "atan", "atan2", "broadcast_in_dim", "ceil", "clamp", "complex", "concatenate", "conj", "convert_element_type", "copy", "cos", "cosh", "div", "dynamic_slice", "eq", "erf", "exp", "exp2", "expm1", "floor", "gather", "ge", "gt", "imag", "integer_pow", "iota", "is_finite", "le", "lgamma", "log", "log1p", "logistic", "lt", "max", "min", "mul", "ne", "neg", "not", "or", "pad", "pow", "real", "reduce_and", "reduce_max", "reduce_min", "reduce_or", "reduce_precision", "reduce_prod", "reduce_sum", "rem", "rev", "round", "rsqrt", "select_n", "sign", "sin", "sinh", "slice", "split", "sqrt", "square", "squeeze", "stack", "sub", "tan", "tanh", "transpose", "unstack"]
 )
 
 
@@ -75,16 +69,43 @@ def _kernel_primitive() -> core.Primitive:
     return primitive
 
 
-def _lower(context: Any, *operands: Any, call_jaxpr: core.Jaxpr) -> Any:
-    outputs = mlir.core_call_lowering(
-        context, *operands, name="fracjax_kernel", call_jaxpr=call_jaxpr
-    )
+def _lower(context: Any, *operands: Any, call_jaxpr: core.Jaxpr, **_: Any) -> Any:
+    def plain_call(*operands: Any) -> Any:
+        return mlir.core_call_lowering(
+            context, *operands, name="fracjax_loop", call_jaxpr=call_jaxpr
+        )
+
     on_cpu = tuple(context.module_context.platforms) == ("cpu",)
-    if outputs and on_cpu and _emittable(call_jaxpr, in_loop=False):
-        hints = {"xla_cpu_small_call": "true", "inlineable": "false"}
-        attributes = mlir.ir_attribute(hints)
-        outputs[0].owner.attributes["mhlo.frontend_attributes"] = attributes
-    return outputs
+    closed = call_jaxpr.outvars and not (
+        context.const_lowering or context.dim_var_values
+    )
+    if on_cpu and closed and _emittable(call_jaxpr, in_loop=False):
+        return _marked_call(context, plain_call, operands)
+    return plain_call(*operands)
+
+
+def _marked_call(context: Any, emit_body: Callable, operands: Sequence[Any]) -> Any:
+    """Emit a function and a marked call of it.
+
+    Its operands travel as one tuple, because XLA aborts the process if optimisation
+    leaves a kernel with a parameter that nothing reads.
+    """
+    module = context.module_context
+    packed = stablehlo.tuple(operands)
+    results = [mlir.aval_to_ir_type(module, aval) for aval in context.avals_out]
+    signature = mlir.ir.FunctionType.get([packed.type], results)
+    kernel = func.FuncOp(
+        "fracjax_kernel", signature, visibility="private", ip=module.ip
+    )
+    module.symbol_table.insert(kernel)
+    with mlir.ir.InsertionPoint(kernel.add_entry_block()):
+        (argument,) = kernel.arguments
+        parts = (stablehlo.get_tuple_element(argument, i) for i in range(len(operands)))
+        func.ReturnOp(list(emit_body(*parts)))
+    call = func.CallOp(kernel, [packed])
+    hints = {"xla_cpu_small_call": "true", "inlineable": "false"}
+    call.attributes["mhlo.frontend_attributes"] = mlir.ir_attribute(hints)
+    return call.results
 
 
 def _emittable(jaxpr: core.Jaxpr, in_loop: bool) -> bool:

@@ -10,17 +10,18 @@ from jax import lax
 from jaxtyping import Array, Inexact, Int
 
 from . import _kernel
+from ._arrays import rows
 from ._grid import Grid
 from ._health import Health, initial_health, watch
-from ._memory.blocks import BLOCK, push, rows
+from ._memory.blocks import BLOCK, push
 from ._memory.delay import DelayLine
 from ._memory.modes import Memory, Modes
 from ._problem import Problem, State
 from ._solvers.base import AbstractFixedStepSolver, Step
 
-# Reverse mode keeps about four states per step and recomputes the rest. A run with
+# Reverse mode keeps a few states per step and recomputes the rest. A run with
 # more than this many values is also cut into segments that are recomputed whole.
-_STORED_VALUES = 2**18
+_STORED_VALUES = 2**17
 
 
 class Fold(NamedTuple):

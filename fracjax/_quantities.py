@@ -8,6 +8,8 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.core import Tracer
 
 from ._trees import as_inexact
 
@@ -96,8 +98,12 @@ def _set_element(name: str, array: Any, keys: list[str], value: Any) -> Any:
             f"{value.shape}. Give a value of its own shape."
         )
     dtype = jnp.result_type(array, value)
-    with jax.ensure_compile_time_eval():
+    if isinstance(array, Tracer) or isinstance(value, Tracer):
         return jnp.asarray(array, dtype).at[index].set(value)
+    # In NumPy the result stays concrete under `jit`, and nothing is compiled.
+    changed = np.array(array, dtype)
+    changed[index] = value
+    return changed
 
 
 def _indices(name: str, keys: list[str], shape: tuple[int, ...]) -> tuple[int, ...]:

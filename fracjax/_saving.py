@@ -7,10 +7,11 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Inexact, Int
 
+from ._arrays import fill_rows, leading, rows
 from ._errors import Check
 from ._grid import NO_NODE, Grid
 from ._loop import Fold, padded_steps
-from ._memory.blocks import BLOCK, leading, rows, set_rows
+from ._memory.blocks import BLOCK
 from ._problem import Problem, State
 from ._trees import as_real
 
@@ -109,7 +110,7 @@ def _all_nodes(problem: Problem, grid: Grid) -> Fold:
     length = padded_steps(grid.steps, problem.y0.size) + 1
     return Fold(
         start=lambda y: _buffer(y, length),
-        update=lambda saved, nodes, ys: set_rows(saved, nodes[0], ys),
+        update=lambda saved, nodes, ys: fill_rows(saved, nodes[0], ys),
         finish=lambda saved: saved[: grid.steps + 1],
     )
 
@@ -119,7 +120,8 @@ def _some_nodes(wanted: Int[Array, " saved"]) -> Fold:
     queue = jnp.pad(wanted, (0, BLOCK), constant_values=NO_NODE)
 
     def start(y: State) -> tuple[Array, Array]:
-        return _buffer(y, len(queue)), (wanted[0] == 0).astype(jnp.int32)
+        due = wanted[0] == 0
+        return _buffer(jnp.where(due, y, 0), len(queue)), due.astype(jnp.int32)
 
     def update(value: tuple[Array, Array], nodes: Array, ys: Array) -> Any:
         # A whole block is written each time; later ones overwrite what was not due.
@@ -128,7 +130,9 @@ def _some_nodes(wanted: Int[Array, " saved"]) -> Fold:
         # A masked sum, as the gradient of a gather would leave the compiled loop.
         picks = leading(offsets[None] == jnp.arange(BLOCK)[:, None], ys.ndim + 1)
         due = jnp.where(picks, ys[:, None], 0).sum(0)
-        return set_rows(saved, done, due), done + (offsets < BLOCK).sum(dtype=jnp.int32)
+        return fill_rows(saved, done, due), done + (offsets < BLOCK).sum(
+            dtype=jnp.int32
+        )
 
     return Fold(start, update, lambda value: value[0][: len(wanted)])
 

@@ -187,11 +187,10 @@ def _delay_bound(delay: Array | None, given: float | None) -> float | None:
             "delay is traced, so the length of the delay line is unknown. Give "
             "max_delay, a Python number that no delay will exceed."
         )
-    longest = 0.0 if seen is None else float(np.max(seen, initial=0))
-    if given is not None and not given < longest < math.inf:
+    longest = 0 if seen is None else np.max(seen, initial=0, where=np.isfinite(seen))
+    if given is not None and longest <= given:
         return given
-    roomy = 0 < longest < math.inf
-    return _DerivedBound(2 ** math.ceil(math.log2(1.5 * longest)) if roomy else 0)
+    return _DerivedBound(longest and 2 ** math.ceil(math.log2(1.5 * longest)))
 
 
 def _names(names: Sequence[str] | None, size: int) -> tuple[str, ...] | None:

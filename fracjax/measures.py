@@ -118,7 +118,7 @@ class Maxima(AbstractMeasure):
         def update(value: Any, nodes: Array, ys: Array) -> tuple[Array, Array, Array]:
             previous, kept, count = value
             x = jnp.concatenate([previous, jax.vmap(signal)(ys)])
-            measured = (nodes > skipped) & (nodes <= grid.steps)
+            measured = (nodes - 1 >= skipped) & (nodes <= grid.steps)
             peaks = (x[:-2] < x[1:-1]) & (x[1:-1] >= x[2:]) & measured[:, None]
             return x[-2:], *_record(kept, count, x, peaks)
 

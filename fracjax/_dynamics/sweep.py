@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from .._arrays import leading
 from .._errors import check_fits
 from .._grid import Grid, fresh_grid
 from .._health import RESULTS, verdict
 from .._loop import integrate
-from .._memory.blocks import leading
 from .._problem import batch_problem
 from .._solve import check_size, check_system, choose_solver
 from .._solvers.base import AbstractFixedStepSolver
@@ -81,7 +81,7 @@ def quiet_sweep(
     grid = fresh_grid(t0, t1, dt, system.max_delay)
     check_size(system, grid, saved=1)
     measure = _checked_measure(measure, system, grid)
-    settings = system, choose_solver(solver), grid.as_arrays(), measure
+    settings = system, choose_solver(solver), jax.device_put(grid.as_arrays()), measure
 
     shape = tuple(map(len, axes.values()))
     output_bytes = 8 * (

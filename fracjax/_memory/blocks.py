@@ -5,27 +5,11 @@ the block's *pending* sums. Each new sample is then pushed onto the sums still t
 """
 
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Inexact, Int
 
+from .._arrays import rows
+
 BLOCK = 8
-
-
-def rows(x: Array, start: Int[Array, ""], count: int) -> Array:
-    """`x[start : start + count]` for a traced, non-negative `start`."""
-    return lax.dynamic_slice_in_dim(x, start, count, allow_negative_indices=False)
-
-
-def set_rows(x: Array, start: Int[Array, ""], new: Array) -> Array:
-    """`x` with the rows from a traced, non-negative `start` replaced."""
-    return lax.dynamic_update_slice_in_dim(
-        x, new, start, 0, allow_negative_indices=False
-    )
-
-
-def leading(x: Array, ndim: int) -> Array:
-    """Append unit axes, so that `x` broadcasts along the leading axes of an array."""
-    return x.reshape(x.shape + (1,) * (ndim - x.ndim))
 
 
 def sliding(taps: Inexact[Array, "block *rest"]) -> Inexact[Array, "2*block *rest"]:

@@ -5,6 +5,7 @@ number of steps. It therefore goes through the same blocks as the memory, and a 
 shorter than a step is just a tap at lag 0.
 """
 
+import functools
 from collections.abc import Callable
 
 import jax
@@ -12,8 +13,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Inexact, Int
 
+from .._arrays import leading, set_rows
 from .._grid import Grid
-from .blocks import BLOCK, leading, set_rows, sliding
+from .blocks import BLOCK, sliding
 
 Ring = Inexact[Array, "slots *state"]
 Lagged = Inexact[Array, "delays *state"]
@@ -79,11 +81,13 @@ class DelayLine:
         offsets = leading(jnp.arange(BLOCK + 2), self._centre.ndim + 1)
         offsets = offsets - self._centre[None]
         slots = (start + offsets - 1) % self._slots
-        window = jnp.take_along_axis(ring[:, None], slots, 0, mode="promise_in_bounds")
-        window = jnp.where(offsets < 0, window, 0)
-        total = sum(s[None] * window[k : k + BLOCK] for k, s in enumerate(self._shares))
+        # Gathered from the ring as it is, so that XLA updates its cotangent in place.
+        slots = slots.reshape(-1, *slots.shape[2:])
+        window = jnp.take_along_axis(ring, slots, 0, mode="promise_in_bounds")
+        window = window.reshape(BLOCK + 2, -1, *ring.shape[1:])
+        total = _interpolate(self._shares, jnp.where(offsets < 0, window, 0))
         if self._history is None:
-            return jnp.asarray(total)
+            return total
         nodes = self._grid.first + start + 1 + jnp.arange(BLOCK)
         return total + jax.vmap(self._departure)(nodes)
 
@@ -102,6 +106,12 @@ class DelayLine:
         # A history that jumps to y0 is ramped over the step that holds the jump, so
         # that the solution moves continuously with the delay.
         return past - at_t0 + jnp.clip(before + 0.5, 0, 1) * (at_t0 - self._y0[None])
+
+
+@functools.partial(jax.checkpoint, prevent_cse=False)
+def _interpolate(shares: tuple[Array, ...], window: Array) -> Array:
+    older, centre, newer = (share[None] for share in shares)
+    return older * window[:-2] + centre * window[1:-1] + newer * window[2:]
 
 
 def _snap(lag: Float[Array, "*shape"]) -> Float[Array, "*shape"]:

@@ -12,13 +12,15 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Inexact, Int
 
+from .._arrays import leading, rows
 from .basis import exponential_basis, kernel_weights
-from .blocks import BLOCK, leading, rows, sliding
+from .blocks import BLOCK, sliding
 from .rules import AbstractRule
 
 Modes = Inexact[Array, "..."]
 
 _TOLERANCE = {"float32": 1e-6, "float64": 1e-10}
+_FULL = lax.Precision.HIGHEST  # A GPU would otherwise multiply float32 as TF32.
 
 # Up to this many components, one matrix-vector product each beats a matrix product:
 # XLA compiles them into the loop, where the latter is a library call.
@@ -97,13 +99,17 @@ class Memory:
 
 
 def _contract(matrix: np.ndarray, x: Array, axis: int) -> Array:
-    # Full precision, since a GPU would otherwise multiply float32 as TF32.
     constant = jnp.asarray(matrix, x.dtype)
-    return jnp.tensordot(constant, x, (-1, axis), precision=lax.Precision.HIGHEST)
+    return jnp.tensordot(constant, x, (-1, axis), precision=_FULL)
 
 
 def _each_row(
     matrix: Float[np.ndarray, "p q"], x: Inexact[Array, "*rows q"]
 ) -> Inexact[Array, "*rows p"]:
-    products = [_contract(matrix, row, 0) for row in x.reshape(-1, x.shape[-1])]
+    # Row times matrix vectorises; matrix times column is a chain of additions.
+    transposed = jnp.asarray(matrix.T.copy(), x.dtype)
+    products = [
+        jnp.matmul(row, transposed, precision=_FULL)
+        for row in x.reshape(-1, x.shape[-1])
+    ]
     return jnp.stack(products).reshape(*x.shape[:-1], -1)

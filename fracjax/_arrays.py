@@ -1,0 +1,57 @@
+"""Reading and writing rows at traced positions, inside a loop.
+
+The writers state their derivative as an addition, which XLA transposes in place. For
+the transpose of a plain write, JAX 0.10 copies the whole array in every iteration, and
+a gradient then takes quadratic time.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Int
+
+
+def leading(x: Array, ndim: int) -> Array:
+    """Append unit axes, so that `x` broadcasts along the leading axes of an array."""
+    return x.reshape(x.shape + (1,) * (ndim - x.ndim))
+
+
+def rows(x: Array, start: Int[Array, ""], count: int) -> Array:
+    """`x[start : start + count]` for a non-negative `start`."""
+    return lax.dynamic_slice_in_dim(x, start, count, allow_negative_indices=False)
+
+
+def _write(x: Array, start: Int[Array, ""], new: Array) -> Array:
+    return lax.dynamic_update_slice_in_dim(
+        x, new, start, 0, allow_negative_indices=False
+    )
+
+
+@jax.custom_jvp
+def fill_rows(x: Array, start: Int[Array, ""], new: Array) -> Array:
+    """`x` with `new` in the rows from `start`, which must still hold zeros."""
+    return _write(x, start, new)
+
+
+@fill_rows.defjvp
+def _fill_rows_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    start, (dx, _, d_new) = primals[1], tangents
+    window = lax.ScatterDimensionNumbers(tuple(range(d_new.ndim)), (), (0,))
+    added = lax.scatter_add(dx, start[None], d_new, window, mode="clip")
+    return fill_rows(*primals), added
+
+
+@jax.custom_jvp
+def set_rows(x: Array, start: Int[Array, ""], new: Array) -> Array:
+    """`x` with `new` in the rows from `start`, whatever they held."""
+    return _write(x, start, new)
+
+
+@set_rows.defjvp
+def _set_rows_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    start, (dx, _, d_new) = primals[1], tangents
+    old = dx.at[start + jnp.arange(len(d_new))]
+    change = d_new - old.get(mode="promise_in_bounds")
+    return set_rows(*primals), old.add(change, mode="promise_in_bounds")

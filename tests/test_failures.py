@@ -1,0 +1,132 @@
+"""Runs that fail are reported, and runs that merely look wild are not."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from problems import delayed, relaxation
+from scipy.special import gamma
+
+import fracjax as fj
+
+
+def result_of(system, t1, dt):
+    return fj.solve(system, t1, dt, throw=False).result
+
+
+def test_finite_instability_raises_with_time_and_remedy():
+    system = relaxation(0.6, -10, 1.2)
+    with pytest.raises(fj.SolveError, match=r"t = 0\.25.*unstable.*smaller step"):
+        fj.solve(system, 5, 0.25)
+    sol = fj.solve(system, 5, 0.25, throw=False)
+    assert not sol.ok
+    assert 1e21 < abs(sol.ys[-1]) < 1e22
+
+
+def test_stiff_system_fails():
+    matrix = jnp.array([[-10000.6, 0, 1.2], [-0.15, -0.28, -0.2], [1, -0.5, -1.8]])
+    with pytest.raises(fj.SolveError, match="smaller step"):
+        fj.solve(fj.System(lambda t, y, _: matrix @ y, [1, 1, 1], 0.5), 1, 2**-7)
+
+
+@pytest.mark.parametrize("order", [0.2, 0.5, 0.8, 1.0])
+@pytest.mark.parametrize("steps", [3, 200])
+def test_verdict_changes_at_the_edge_of_stability(order, steps):
+    edge = -gamma(order + 2) / 0.1**order
+    for factor in (0.3, 0.7, 0.95):
+        system = relaxation(order, factor * edge)
+        assert result_of(system, steps / 10, 0.1) == fj.RESULTS.successful
+    for factor in (1.02, 1.3, 5):
+        system = relaxation(order, factor * edge)
+        assert result_of(system, steps / 10, 0.1) == fj.RESULTS.unstable
+
+
+def oscillator(t, y, omega):
+    return [y[1], -(omega**2) * y[0]]
+
+
+def noise(t):
+    return jnp.sin(1e4 * t**2)
+
+
+UNSTABLE = {
+    "undamped oscillator": fj.System(oscillator, [1, 0], 1, 10),
+    "damped rotation": relaxation(0.8, 9j),
+    "from zero": fj.System(lambda t, y, _: 1 - 21 * y, 0, 1),
+    "beside a large component": relaxation(0.9, [-0.1, -16], [1e9, 1e-3]),
+    "about an offset": fj.System(lambda t, y, _: -16 * (y - 1e4), 1e4 + 1, 0.9),
+    "stiff only late": fj.System(
+        lambda t, y, _: 1 - jnp.where(t > 19.3, 90, 1) * y, 2, 0.8
+    ),
+    "saturating": fj.System(lambda t, y, _: -50 * jnp.tanh(y), 1, 1),
+    "through a short delay": fj.System(lambda t, y, lag, _: -30 * lag, 1, 0.8, delay=0),
+}
+
+SOUND = {
+    "growth": relaxation(0.8, 2),
+    "fast growth": relaxation(1, 8),
+    "growth at a small order": relaxation(0.3, 1.2),
+    "growing spiral": relaxation(0.7, 1 + 1j),
+    "growth through the delay": delayed(0.9, 3),
+    "growing input": fj.System(lambda t, y, _: 10 * (jnp.exp(t) - y), 0, 1),
+    "resonance": fj.System(
+        lambda t, y, _: [y[1], jnp.sin(2 * t) - 4 * y[0]], [0, 0], 1
+    ),
+    "unequal units": fj.System(lambda t, y, _: [1e6 * y[1], -1e-6 * y[0]], [1, 0], 0.9),
+    "sliding": fj.System(lambda t, y, _: -jnp.sign(y), 3, 0.9),
+    "sticking": fj.System(lambda t, y, _: jnp.sin(t) / 2 - jnp.sign(y), 0, 0.8),
+    "switched on": fj.System(lambda t, y, _: (t > 7.15) - 5 * y, 0, 0.8),
+    "rough input": fj.System(lambda t, y, _: noise(t) - 2 * y, 0, 0.6),
+    "at rest": fj.System(lambda t, y, _: 0.3 - 3 * y, 0.1, 0.8),
+    "spreading front": fj.System(
+        lambda t, y, _: 2 * jnp.diff(jnp.pad(y, 1), 2), np.eye(40)[0], 0.9
+    ),
+}
+
+
+@pytest.mark.parametrize("name", UNSTABLE)
+def test_instability_is_noticed(name):
+    assert result_of(UNSTABLE[name], 20, 0.1) == fj.RESULTS.unstable
+
+
+@pytest.mark.parametrize("name", SOUND)
+def test_no_false_alarm(name):
+    assert result_of(SOUND[name], 20, 0.1) == fj.RESULTS.successful
+
+
+def test_non_finite_state_gives_its_time():
+    system = fj.System(lambda t, y, _: jnp.sqrt(1.005 - t), 0, 0.5)
+    with pytest.raises(fj.SolveError, match=r"t = 1\.01\. .*NaN.*smaller step"):
+        fj.solve(system, 2, 0.01, ts=[0.5])
+
+
+@pytest.mark.parametrize(("y0", "time"), [(1.0, 0.7), (0.1, 0.0)])
+def test_leaving_the_region_gives_its_time(y0, time):
+    system = relaxation(1, y0=y0).replace(region=lambda t, y, _: y > 0.5)
+    sol = fj.solve(system, 2, 0.01, throw=False)
+    assert sol.result == fj.RESULTS.left_region
+    assert sol.failure_time == pytest.approx(time)
+
+
+def end(rate, **options):
+    return fj.solve(relaxation(rate=rate), 5, 0.25, **options)
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        jax.jit,
+        jax.grad,
+        lambda f: jax.jit(jax.grad(f)),
+        lambda f: lambda rate: jax.vmap(f)(jnp.array([-1, rate])),
+    ],
+)
+def test_failure_raises_under_transformations(transform):
+    with pytest.raises(Exception, match=r"t = 0\.25.*unstable"):
+        jax.block_until_ready(transform(lambda rate: end(rate).ys[-1])(-10.0))
+
+
+def test_batched_failures_are_reported_one_by_one():
+    sols = jax.vmap(lambda rate: end(rate, throw=False))(jnp.array([-1.0, -10.0]))
+    assert sols.ok.tolist() == [True, False]
+    np.testing.assert_array_equal(sols.failure_time, [np.nan, 0.25])

@@ -1,0 +1,59 @@
+"""Compiling the loop as one kernel changes no result and refuses no field."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import fracjax as fj
+from fracjax import _kernel
+
+MATRIX = np.eye(4) + 0.1 * np.random.default_rng(0).normal(size=(4, 4))
+WIDE = np.random.default_rng(1).normal(size=(4, 2000)) / 50
+
+FIELDS = {
+    "elementwise": lambda t, y, k: -k * jnp.sin(y),
+    "matrix-vector": lambda t, y, k: -k * MATRIX @ y,
+    "matrix-matrix": lambda t, y, k: -k * (y.reshape(2, 2) @ y.reshape(2, 2)).ravel(),
+    "wide": lambda t, y, k: -k * (WIDE * jnp.tanh(y @ WIDE)[None]).sum(1),
+    "lapack": lambda t, y, k: -jnp.linalg.solve(k * MATRIX + jnp.diag(y**2), y),
+    "fft": lambda t, y, k: -k * jnp.fft.ifft(jnp.fft.fft(y) ** 2).real,
+    "scatter and sort": lambda t, y, k: -jnp.sort(y).at[jnp.argmax(y)].mul(k),
+    "table": lambda t, y, k: -jnp.interp(t * k, jnp.arange(4.0), y) * y,
+    "callback": lambda t, y, k: k * jax.pure_callback(np.cos, t, t) - y,
+}
+
+
+def results(field):
+    # A new function each time, so that nothing comes from the compilation cache.
+    system = fj.System(lambda *inputs: field(*inputs), [0.1, 0.4, 0.3, 0.2], 0.8, 1.0)
+
+    def end(k):
+        return fj.solve(system.replace(args=k), 0.5, 0.01).ys[-1].sum()
+
+    return np.array([end(1.0), jax.grad(end)(1.0)])
+
+
+@pytest.mark.parametrize("name", FIELDS)
+def test_results_do_not_depend_on_the_hint(name, monkeypatch):
+    if not _kernel.NEEDS_HINT:
+        pytest.skip("this JAX compiles small loops into one kernel unasked")
+    hinted = results(FIELDS[name])
+    monkeypatch.setattr(_kernel, "NEEDS_HINT", False)
+    assert_allclose(hinted, results(FIELDS[name]), rtol=1e-12)
+
+
+def test_large_batches_fall_back():
+    def end(k):
+        system = fj.System(FIELDS["matrix-vector"], np.ones(4), 0.8, k)
+        return fj.solve(system, 0.5, 0.01).ys[-1].sum()
+
+    batched = jax.vmap(jax.value_and_grad(end))(jnp.ones(2000))
+    assert_allclose(np.array(batched)[:, -1], jax.value_and_grad(end)(1.0))
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="the hint is for the CPU")
+def test_the_loop_of_a_small_system_is_one_kernel():
+    run = jax.jit(lambda system: fj.solve(system, 10, 0.01))
+    assert "xla_cpu_small_call" in run.lower(fj.systems.chua()).compile().as_text()
