@@ -48,7 +48,8 @@ def history_at(history: Any, t: Any, y0: PyTree[Array]) -> PyTree[Array]:
     """The past state. A single number stands for every component."""
     value = history(t) if callable(history) else history
     if is_scalar(value):
-        value = jax.tree.map(lambda leaf: jnp.full(leaf.shape, value), y0)
+        level = as_inexact("history", value)
+        value = jax.tree.map(lambda leaf: jnp.full(leaf.shape, level), y0)
     return _shaped_like("history", y0, value)
 
 

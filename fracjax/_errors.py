@@ -76,5 +76,6 @@ def check_fits(what: str, nbytes: float, remedy: str) -> None:
     if 3 * nbytes > device_memory():
         raise ValueError(
             f"{what} would take {nbytes / 1e9:,.1f} GB, too large for this device's "
-            f"{device_memory() / 1e9:,.1f} GB of memory (the limit is a third). {remedy}"
+            f"{device_memory() / 1e9:,.1f} GB of memory (the limit is a third). "
+            + remedy
         )

@@ -4,7 +4,7 @@ Labels are users' text, so they are never parsed as mathematics.
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -24,7 +24,7 @@ def real_series(
     parts = []
     for name, values in labelled:
         if np.iscomplexobj(values):
-            parts += [(f"Re {name}", values.real), (f"Im {name}", values.imag)]
+            parts += [(f"Re {name}", np.real(values)), (f"Im {name}", np.imag(values))]
         else:
             parts.append((name, values))
     return [name for name, _ in parts], [values for _, values in parts]
@@ -66,6 +66,10 @@ def portrait(
             f"ax cannot show {len(series)} components. Pass an Axes with "
             "projection='3d' for three, and a plain one for two."
         )
+    if solid and not ax.has_data():
+        # Matplotlib's own view crowds the ticks and crops the third label.
+        cast(Any, ax).set_box_aspect(None, zoom=0.85)
+        ax.locator_params(nbins=4)
     _draw(ax, series, {"linewidth": 0.6}, style)
     _label(ax, *names)
     return ax
@@ -141,6 +145,8 @@ def _legend(ax: "Axes") -> None:
     named = [
         line for line in ax.lines if not str(line.get_label()).startswith("_child")
     ]
-    legend = ax.legend(named, [line.get_label() for line in named], loc="upper right")
+    legend = ax.legend(
+        named, [str(line.get_label()) for line in named], loc="upper right"
+    )
     for text in legend.get_texts():
         text.set_parse_math(False)

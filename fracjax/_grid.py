@@ -1,9 +1,8 @@
 """The even grid of times that a fixed-step run covers."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
@@ -14,11 +13,11 @@ NO_NODE = 2**31 - 1  # Nodes are counted in int32; this one comes after them all
 _MOST_STEPS = NO_NODE - 2**20  # With room for padding.
 
 
-class Grid(eqx.Module):
+class Grid(NamedTuple):
     """Node n of this run is at `origin + (first + n) * dt`, for n up to `steps`.
 
-    The counts are static and the times are not, so a new span or a continuation with
-    as many steps does not compile again.
+    The last three counts are static and the rest is traced, so a new span or a
+    continuation with as many steps does not compile again.
 
     Attributes:
         first: the steps that earlier runs took from `origin`.
@@ -30,9 +29,9 @@ class Grid(eqx.Module):
     dt: Any
     end: Any
     first: Any
-    steps: int = eqx.field(static=True)
-    horizon: int = eqx.field(static=True)
-    reach: int = eqx.field(static=True)
+    steps: int
+    horizon: int
+    reach: int
 
     @property
     def begin(self) -> Any:
@@ -40,8 +39,9 @@ class Grid(eqx.Module):
 
     def as_arrays(self) -> "Grid":
         """The form that `filter_jit` traces."""
-        times = map(np.float64, (self.origin, self.dt, self.end))
-        return Grid(*times, np.int32(self.first), self.steps, self.horizon, self.reach)
+        real = jnp.result_type(float).type
+        origin, dt, end = real(self.origin), real(self.dt), real(self.end)
+        return self._replace(origin=origin, dt=dt, end=end, first=np.int32(self.first))
 
     def time(self, node: Int[Array, "*shape"]) -> Float[Array, "*shape"]:
         """The time of a node. The last node, and any after it, is at exactly `end`."""

@@ -19,6 +19,7 @@ from typing import Any
 
 import jax
 from jax import lax
+from jax.core import eval_jaxpr
 from jax.extend import core, linear_util
 from jax.extend.mlir.dialects import func, stablehlo
 from jax.interpreters import mlir
@@ -28,11 +29,22 @@ NEEDS_HINT = jax.__version_info__[:2] == (0, 10)
 # From this many elements XLA hands reductions to a library that a kernel cannot call.
 _LARGE = 4096
 
+# Operations that only hold others or move no data, and those the emitter knows.
 _STRUCTURAL = frozenset(
-    ["closed_call", "custom_jvp_call", "dynamic_update_slice", "fracjax_kernel", "jit", "remat2", "reshape", "scan", "stop_gradient"]
+    """
+    closed_call custom_jvp_call dynamic_update_slice fracjax_kernel jit remat2 reshape
+    scan stop_gradient
+    """.split()
 )
 _EMITTABLE = frozenset(
-    ["abs", "acos", "add", "add_any", "and", "asin", "atan", "atan2", "broadcast_in_dim", "ceil", "clamp", "complex", "concatenate", "conj", "convert_element_type", "copy", "cos", "cosh", "div", "dynamic_slice", "eq", "erf", "exp", "exp2", "expm1", "floor", "gather", "ge", "gt", "imag", "integer_pow", "iota", "is_finite", "le", "lgamma", "log", "log1p", "logistic", "lt", "max", "min", "mul", "ne", "neg", "not", "or", "pad", "pow", "real", "reduce_and", "reduce_max", "reduce_min", "reduce_or", "reduce_precision", "reduce_prod", "reduce_sum", "rem", "rev", "round", "rsqrt", "select_n", "sign", "sin", "sinh", "slice", "split", "sqrt", "square", "squeeze", "stack", "sub", "tan", "tanh", "transpose", "unstack"]
+    """
+    abs acos add add_any and asin atan atan2 broadcast_in_dim ceil clamp complex
+    concatenate conj convert_element_type copy cos cosh div dynamic_slice eq erf exp
+    exp2 expm1 floor gather ge gt imag integer_pow iota is_finite le lgamma log log1p
+    logistic lt max min mul ne neg not or pad pow real reduce_and reduce_max reduce_min
+    reduce_or reduce_precision reduce_prod reduce_sum rem rev round rsqrt select_n sign
+    sin sinh slice split sqrt square squeeze stack sub tan tanh transpose unstack
+    """.split()
 )
 
 
@@ -46,7 +58,7 @@ def scan(body: Callable, init: Any, xs: Any = None, length: int | None = None) -
         return loop()
     closed, shapes = jax.make_jaxpr(loop, return_shape=True)()
     run = linear_util.wrap_init(
-        lambda *consts: jax.core.eval_jaxpr(closed.jaxpr, consts),
+        lambda *consts: eval_jaxpr(closed.jaxpr, consts),
         debug_info=closed.jaxpr.debug_info.with_unknown_names(),
     )
     outputs = _kernel_primitive().bind(*closed.consts, subfuns=(run,))

@@ -42,7 +42,7 @@ class Carry(NamedTuple):
     y: State
     f: State
     modes: Modes
-    recent: Inexact[Array, "slots *state"] | None
+    recent: Any  # The states of the delay line, or None without one.
     health: Health
 
 
@@ -66,15 +66,15 @@ def integrate(
     def segment(state: Any, _: None) -> tuple[Any, None]:
         return _kernel.scan(block, state, length=blocks)
 
-    carry = stepper.load(stepper.initial() if carry is None else carry)
-    state = jnp.zeros((), jnp.int32), carry, fold.start(carry.y)
+    first = stepper.load(stepper.initial() if carry is None else carry)
+    state = jnp.zeros((), jnp.int32), first, fold.start(first.y)
     if segments == 1:
         state, _ = segment(state, None)
     else:
         checkpointed = jax.checkpoint(segment, prevent_cse=False)
         state, _ = lax.scan(checkpointed, state, length=segments)
-    _, carry, value = state
-    return fold.finish(value), stepper.unload(carry)
+    _, end, value = state
+    return fold.finish(value), stepper.unload(end)
 
 
 def padded_steps(steps: int, size: int) -> int:
@@ -146,7 +146,8 @@ class _Stepper:
         index, start, y, f, sums, lags = state
         node = start + index + 1
         sums = push(sums, self.memory.taps, f, index)
-        lags = self.line and push(lags, self.line.taps, y, index)
+        if self.line is not None:
+            lags = push(lags, self.line.taps, y, index)
         known, newest = rows(sums, index, 1)[0], self.memory.newest
         live = node <= self.grid.steps
         if self.padded:

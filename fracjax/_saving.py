@@ -1,9 +1,8 @@
 """Keeping states of a run: all of them, every k-th, or those at given times."""
 
 import numbers
-from typing import Any
+from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Inexact, Int
 
@@ -16,12 +15,12 @@ from ._problem import Problem, State
 from ._trees import as_real
 
 
-class EveryKth(eqx.Module):
+class EveryKth(NamedTuple):
     """Save the first state, every `stride`-th after it, and the last."""
 
-    stride: int = eqx.field(static=True)
+    stride: int
 
-    def count(self, grid: Grid) -> int:
+    def saved(self, grid: Grid) -> int:
         return -(-grid.steps // self.stride) + 1
 
     def value_checks(self, grid: Grid) -> list[Check]:
@@ -36,16 +35,16 @@ class EveryKth(eqx.Module):
         return _some_nodes(self._nodes(grid))
 
     def _nodes(self, grid: Grid) -> Int[Array, " saved"]:
-        index = jnp.arange(self.count(grid), dtype=jnp.int32)
+        index = jnp.arange(self.saved(grid), dtype=jnp.int32)
         return jnp.where(index < len(index) - 1, self.stride * index, grid.steps)
 
 
-class AtTimes(eqx.Module):
+class AtTimes(NamedTuple):
     """Save at `ts`, in any order, by linear interpolation between steps."""
 
     ts: Float[Array, " saved"]
 
-    def count(self, grid: Grid) -> int:
+    def saved(self, grid: Grid) -> int:
         return len(self.ts)
 
     def value_checks(self, grid: Grid) -> list[Check]:

@@ -52,7 +52,7 @@ class Solution(eqx.Module):
         components: Component | Sequence[Component] | None = None,
         **style: Any,
     ) -> "Axes":
-        """Draw components, by index or name, against time. `style` goes to `ax.plot`."""
+        """Draw components, by index or name, over time. `style` goes to `ax.plot`."""
         names, series = self._series(components)
         return _figures.curves(ax, "t", np.asarray(self.ts), names, series, style)
 

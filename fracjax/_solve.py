@@ -20,6 +20,8 @@ from ._solvers.base import AbstractFixedStepSolver
 from ._solvers.pece import PECE
 from ._system import System
 
+_DEFAULT_SOLVER = PECE()
+
 
 def solve(
     system: System,
@@ -62,7 +64,7 @@ def solve(
         grid = last.next_grid(t1, t0=t0, dt=dt, horizon=horizon, solver=solver)
         solver, carry, checks = last.solver, last.carry, last.value_checks(system)
     saving = choose_saving(grid, ts, save_every)
-    check_size(system, grid, saving.count(grid))
+    check_size(system, grid, saving.saved(grid))
 
     # Traced values are checked at run time, before the run can use its start.
     checks += system.value_checks() + saving.value_checks(grid)
@@ -109,7 +111,7 @@ def choose_solver(solver: Any) -> AbstractFixedStepSolver:
         raise TypeError(
             f"solver must be an instance, such as PECE(), but is {solver!r}."
         )
-    return solver or PECE()
+    return solver or _DEFAULT_SOLVER
 
 
 def check_size(system: System, grid: Grid, saved: int) -> None:

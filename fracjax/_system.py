@@ -211,7 +211,7 @@ def _is_order(order: Any) -> Any:
 
 def _bad_order(order: float) -> Exception:
     return ValueError(
-        f"order must lie in (0, 1], but is {order}. Give an order above 0 and at most 1."
+        f"order must lie in (0, 1], but is {order}. Give one above 0 and at most 1."
     )
 
 

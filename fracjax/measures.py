@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -56,7 +56,7 @@ class Final(AbstractMeasure):
         )
 
 
-class Peaks(NamedTuple):
+class Peaks(eqx.Module):
     """The local maxima of a signal.
 
     Attributes:

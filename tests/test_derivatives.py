@@ -149,8 +149,10 @@ def final_sum(steps):
 def test_memory_of_a_run_is_constant_and_of_its_gradient_is_small(system):
     short, long = (scratch_bytes(final_sum(n), system) for n in (10**4, 10**7))
     assert long < 2 * short
-    trajectory = 8 * system.size * 10**7
-    assert scratch_bytes(jax.grad(final_sum(10**7)), system) < trajectory / 5
+    short, long = (
+        scratch_bytes(jax.grad(final_sum(n)), system) for n in (10**6, 10**7)
+    )
+    assert long < 2 * short < 100e6
 
 
 def test_checkpointed_gradient_matches_forward_mode():

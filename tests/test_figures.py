@@ -88,7 +88,8 @@ def test_sweep_figures():
 def test_import_leaves_matplotlib_and_jax_settings_alone():
     code = (
         "import sys, jax; before = dict(jax.config.values); import fracjax;"
-        "print('matplotlib' in sys.modules, before.items() <= jax.config.values.items())"
+        "print('matplotlib' in sys.modules,"
+        "before.items() <= jax.config.values.items())"
     )
     assert subprocess.check_output([sys.executable, "-c", code]).split() == [
         b"False",

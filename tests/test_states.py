@@ -101,7 +101,8 @@ def test_constant_field_gives_a_power_law():
 
 def test_args_keep_indices_flags_and_text():
     def field(t, y, args):
-        assert args["mode"] == "swap" and args["on"] is True
+        assert args["mode"] == "swap"
+        assert args["on"] is True
         return args["A"] @ y[args["index"]]
 
     args = {

@@ -42,7 +42,7 @@ def lane_count(members: int, size: int, member_bytes: int) -> int:
 
 
 def chunk_at(changes: Changes, start: int, lanes: int) -> dict[str, Array]:
-    """The members from `start`. The last chunk is padded by repeating its last member."""
+    """The members from `start`, padded by repeating the very last one."""
     members = np.arange(start, start + lanes)
     taken = {name: np.take(v, members, 0, mode="clip") for name, v in changes.items()}
     return jax.device_put(taken)

@@ -76,7 +76,7 @@ class Sweep:
         """Each axis as real numbers; one of vectors or complex values is numbered."""
         if len(self.axes) > most:
             raise ValueError(
-                f"This sweep has {len(self.axes)} names and its figure can show {most}. "
+                f"This sweep has {len(self.axes)} names; its figure can show {most}. "
                 "Index .values and draw a slice with Matplotlib."
             )
         plain = {n: v.ndim == 1 and np.isrealobj(v) for n, v in self.axes.items()}

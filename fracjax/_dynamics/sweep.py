@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import equinox as eqx
 import jax
@@ -81,7 +81,7 @@ def quiet_sweep(
     grid = fresh_grid(t0, t1, dt, system.max_delay)
     check_size(system, grid, saved=1)
     measure = _checked_measure(measure, system, grid)
-    settings = system, choose_solver(solver), jax.device_put(grid.as_arrays()), measure
+    settings = system, choose_solver(solver), grid.as_arrays(), measure
 
     shape = tuple(map(len, axes.values()))
     output_bytes = 8 * (
@@ -96,7 +96,7 @@ def quiet_sweep(
     working_bytes = 16 * system.size * (_STATES_PER_MEMBER + grid.reach)
     lanes = lane_count(math.prod(shape), system.size, working_bytes + output_bytes)
     # Compiled once here, or each thread would compile its own.
-    run = _run_chunk.lower(chunk_at(changes, 0, lanes), *settings).compile()
+    run = cast(Any, _run_chunk).lower(chunk_at(changes, 0, lanes), *settings).compile()
     flat = run_chunks(lambda chunk: run(chunk, *settings), changes, lanes, progress)
     values, result, time = jax.tree.map(lambda x: x.reshape(shape + x.shape[1:]), flat)
     return Sweep(axes, values, result, time, measure.names(system))
@@ -150,7 +150,7 @@ def _axes(over: Mapping[str, Any]) -> Changes:
     for name, values in axes.items():
         if values.ndim == 0 or values.size == 0:
             raise ValueError(
-                f"The sweep over {name!r} needs a sequence of values that is not empty. "
+                f"The sweep over {name!r} needs a sequence that is not empty. "
                 "To set a single value, use system.replace."
             )
         if not np.isfinite(values).all():
@@ -171,7 +171,7 @@ def _checked_measure(measure: Any, system: System, grid: Grid) -> AbstractMeasur
     measure = Final() if measure is None else measure
     if not isinstance(measure, AbstractMeasure):
         raise TypeError(
-            f"measure must be an instance, such as measures.Final(), but is {measure!r}."
+            f"measure must be an instance, such as measures.Final(), not {measure!r}."
         )
     measure.check(system, grid)
     return measure

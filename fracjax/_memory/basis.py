@@ -10,7 +10,7 @@ so the order stays an ordinary traced number.
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -56,7 +56,7 @@ def _spanning_columns(
     matrix: Float[np.ndarray, "rows columns"], tolerance: float
 ) -> tuple[np.ndarray, Float[np.ndarray, "kept columns"]]:
     """Find `kept` and `mixing` with `matrix ≈ matrix[:, kept] @ mixing`."""
-    *_, triangle, pivots = scipy.linalg.qr(matrix, mode="economic", pivoting=True)
+    triangle, pivots = cast(Any, scipy.linalg.qr(matrix, mode="r", pivoting=True))
     rank = np.count_nonzero(np.abs(np.diag(triangle)) > tolerance)
     mixing = scipy.linalg.solve_triangular(triangle[:rank, :rank], triangle[:rank])
     return pivots[:rank], mixing[:, np.argsort(pivots)]

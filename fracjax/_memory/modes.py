@@ -24,7 +24,7 @@ _FULL = lax.Precision.HIGHEST  # A GPU would otherwise multiply float32 as TF32.
 
 # Up to this many components, one matrix-vector product each beats a matrix product:
 # XLA compiles them into the loop, where the latter is a library call.
-_NARROW = 6
+_NARROW = 20
 
 
 class Memory:
@@ -108,8 +108,8 @@ def _each_row(
 ) -> Inexact[Array, "*rows p"]:
     # Row times matrix vectorises; matrix times column is a chain of additions.
     transposed = jnp.asarray(matrix.T.copy(), x.dtype)
-    products = [
-        jnp.matmul(row, transposed, precision=_FULL)
-        for row in x.reshape(-1, x.shape[-1])
-    ]
-    return jnp.stack(products).reshape(*x.shape[:-1], -1)
+    products = lax.map(
+        lambda row: jnp.matmul(row, transposed, precision=_FULL),
+        x.reshape(-1, x.shape[-1]),
+    )
+    return products.reshape(*x.shape[:-1], -1)

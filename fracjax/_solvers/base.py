@@ -40,4 +40,4 @@ class AbstractFixedStepSolver(eqx.Module):
         known: Inexact[Array, "rules *state"],
         newest: Float[Array, "rules *#state"],
     ) -> Step:
-        """Find the next state, which rule r puts at `known[r] + newest[r] * field(y)`."""
+        """Find the next y, which rule r puts at `known[r] + newest[r] * field(y)`."""

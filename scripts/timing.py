@@ -1,0 +1,36 @@
+"""Timing in a process that is confined to some of the cores (Linux only)."""
+
+import multiprocessing
+import os
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+
+
+class Timing(NamedTuple):
+    first: float
+    warm: float
+
+
+def measure(run: Callable[[], Any], repeats: int) -> Timing:
+    """The seconds of the first call, and of the best of `repeats` more."""
+    seconds = []
+    for _ in range(repeats + 1):
+        start = time.perf_counter()
+        jax.block_until_ready(run())
+        seconds.append(time.perf_counter() - start)
+    return Timing(seconds[0], min(seconds[1:] or seconds))
+
+
+def on_cores(count: int, job: Callable[[], Any]) -> Any:
+    """Run `job` in a new process, since XLA sizes its threads when it starts."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(cores)[:count])
+    try:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            return pool.submit(job).result()
+    finally:
+        os.sched_setaffinity(0, cores)
