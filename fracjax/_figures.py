@@ -68,7 +68,7 @@ def portrait(
         )
     if solid and not ax.has_data():
         # Matplotlib's own view crowds the ticks and crops the third label.
-        cast(Any, ax).set_box_aspect(None, zoom=0.85)
+        cast(Any, ax).set_box_aspect(None, zoom=0.8)
         ax.locator_params(nbins=4)
     _draw(ax, series, {"linewidth": 0.6}, style)
     _label(ax, *names)

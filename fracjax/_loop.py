@@ -52,8 +52,12 @@ def integrate(
     grid: Grid,
     fold: Fold,
     carry: Carry | None = None,
+    report: Callable[[float], None] | None = None,
 ) -> tuple[Any, Carry]:
-    """Step over `grid`, from t0 or from the `carry` of an earlier run."""
+    """Step over `grid`, from t0 or from the `carry` of an earlier run.
+
+    `report` runs inside each segment, and is given its share of the whole run.
+    """
     segments, blocks = _segments(grid.steps, problem.y0.size)
     stepper = _Stepper(problem, solver, grid, segments * blocks * BLOCK - grid.steps)
 
@@ -64,6 +68,8 @@ def integrate(
         return (start + BLOCK, carry, fold.update(value, nodes, steps.y)), None
 
     def segment(state: Any, _: None) -> tuple[Any, None]:
+        if report is not None:
+            report(1 / segments)
         return _kernel.scan(block, state, length=blocks)
 
     first = stepper.load(stepper.initial() if carry is None else carry)

@@ -1,5 +1,6 @@
 """Turning what users pass into arrays and PyTrees of one precision."""
 
+import enum
 import numbers
 from collections.abc import Mapping
 from typing import Any
@@ -49,22 +50,30 @@ def as_state(name: str, value: Any) -> PyTree[Array]:
 
 
 def as_args(args: Any) -> Any:
-    """Make the numbers in `args` array leaves, and leave everything else alone.
+    """Make the numbers in `args` array leaves, and keep flags, text and functions.
 
     Integer arrays stay integer, since they may be indices.
     """
-
-    def convert(leaf: Any) -> Any:
-        if isinstance(leaf, bool) or not _is_numeric(leaf):
-            return leaf
-        if eqx.is_array(leaf) and leaf.ndim and not eqx.is_inexact_array(leaf):
-            return leaf
-        return as_inexact("args", leaf)
-
     if isinstance(args, Mapping):
         args = {key: as_function(value) for key, value in args.items()}
     return jax.tree.map(
-        convert, args, is_leaf=lambda x: isinstance(x, list) and _is_written_array(x)
+        _as_arg, args, is_leaf=lambda x: isinstance(x, list) and _is_written_array(x)
+    )
+
+
+def _as_arg(leaf: Any) -> Any:
+    if isinstance(leaf, bool | str | enum.Enum) or callable(leaf):
+        return leaf
+    if eqx.is_array(leaf) and not eqx.is_inexact_array(leaf):
+        one_integer = leaf.ndim == 0 and jnp.issubdtype(leaf.dtype, jnp.integer)
+        return as_inexact("args", leaf) if one_integer else leaf
+    array_like = hasattr(leaf, "__array__") or isinstance(leaf, Tracer)
+    if array_like or isinstance(leaf, numbers.Number | list):
+        return as_inexact("args", leaf)
+    # Its numbers would be compiled in as constants, and later changes to them ignored.
+    raise TypeError(
+        f"args holds a {type(leaf).__name__}, which JAX cannot look into. Use a dict, "
+        "a NamedTuple or an equinox.Module of numbers and arrays."
     )
 
 
@@ -96,12 +105,6 @@ def describe(tree: Any) -> str:
 
 def is_scalar(value: Any) -> bool:
     return isinstance(value, numbers.Number) or getattr(value, "shape", None) == ()
-
-
-def _is_numeric(leaf: Any) -> bool:
-    if eqx.is_array(leaf):
-        return jnp.issubdtype(leaf.dtype, jnp.number)
-    return isinstance(leaf, numbers.Number | list)
 
 
 def _is_written_array(value: Any) -> bool:

@@ -1,6 +1,7 @@
 """Each mistake gets an error that names the argument and the remedy."""
 
 import math
+from types import SimpleNamespace
 
 import equinox as eqx
 import jax
@@ -49,6 +50,7 @@ import fracjax as fj
         ({"f": lagged_decay, "delay": 1, "history": lambda: 1}, r"history\(t\)"),
         ({"region": lambda y: y > 0}, r"region\(t, y, args\)"),
         ({"region": lambda t, y, a: y}, "region must return booleans"),
+        ({"args": SimpleNamespace(k=1)}, "args holds a SimpleNamespace.*Use a dict"),
         ({"names": ["x"]}, "one name for each component"),
     ],
 )

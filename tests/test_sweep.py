@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from problems import delayed, relaxation
 
 import fracjax as fj
-from fracjax._dynamics import chunks
+from fracjax._dynamics import progress as progress_module
 
 
 def single_runs(system, over, t1, dt):
@@ -78,9 +78,20 @@ def test_new_values_do_not_compile_again(compilations):
     [(0, True, True), (0, False, False), (99, True, False)],
 )
 def test_progress_bar_on_long_runs(monkeypatch, capsys, seconds, progress, shown):
-    monkeypatch.setattr(chunks, "_QUIET_SECONDS", seconds)
+    monkeypatch.setattr(progress_module, "_QUIET_SECONDS", seconds)
     fj.sweep(relaxation(), {"order": [0.5, 0.6, 0.7]}, 1, 0.1, progress=progress)
-    assert ("3/3" in capsys.readouterr().err) == shown
+    assert ("100%" in capsys.readouterr().err) == shown
+
+
+def test_progress_is_reported_within_a_long_chunk(monkeypatch):
+    shares = []
+    monkeypatch.setattr(progress_module, "_LONG_CHUNK", 0)
+    monkeypatch.setattr(
+        progress_module.Progress, "_advance", lambda _, x: shares.append(x)
+    )
+    fj.sweep(relaxation(), {"order": [0.5]}, 100, 1e-3)
+    assert len(shares) > 3
+    assert sum(shares) == pytest.approx(1)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ from typing import Any
 import jax
 import numpy as np
 from jaxtyping import Array
-from tqdm.auto import tqdm
 
 from .._errors import device_memory
 
@@ -18,7 +17,6 @@ Changes = dict[str, np.ndarray]
 _VECTOR_WIDTH = 8
 _CPU_LANES = 128
 _CPU_VALUES = 1024  # A wider state no longer keeps its modes in a core's cache.
-_QUIET_SECONDS = 2.0
 
 
 def worker_count() -> int:
@@ -49,18 +47,12 @@ def chunk_at(changes: Changes, start: int, lanes: int) -> dict[str, Array]:
 
 
 def run_chunks(
-    run: Callable[[dict[str, Array]], Any], changes: Changes, lanes: int, progress: bool
+    run: Callable[[dict[str, Array]], Any], changes: Changes, lanes: int
 ) -> Any:
     """Apply a compiled `run` to every chunk, and join the results in NumPy arrays."""
     members = len(next(iter(changes.values())))
-    starts = range(0, members, lanes)
     # Made here, since a precision that is set by a context does not reach threads.
-    chunks = [chunk_at(changes, start, lanes) for start in starts]
-    bar = tqdm(total=members, unit="run", delay=_QUIET_SECONDS, disable=not progress)
-    results = []
-    with bar, ThreadPoolExecutor(worker_count()) as pool:
-        finished = pool.map(lambda chunk: jax.device_get(run(chunk)), chunks)
-        for start, result in zip(starts, finished, strict=True):
-            results.append(result)
-            bar.update(min(lanes, members - start))
+    chunks = [chunk_at(changes, start, lanes) for start in range(0, members, lanes)]
+    with ThreadPoolExecutor(worker_count()) as pool:
+        results = list(pool.map(run, chunks))
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:members], *results)

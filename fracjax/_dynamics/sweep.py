@@ -23,6 +23,7 @@ from .._system import System
 from .._trees import as_inexact
 from ..measures import AbstractMeasure, Final
 from .chunks import Changes, chunk_at, lane_count, run_chunks
+from .progress import Progress, reporter
 from .results import Sweep
 
 # Modes, their weights and working copies, in states. Generous: it only sizes chunks.
@@ -81,25 +82,37 @@ def quiet_sweep(
     grid = fresh_grid(t0, t1, dt, system.max_delay)
     check_size(system, grid, saved=1)
     measure = _checked_measure(measure, system, grid)
-    settings = system, choose_solver(solver), grid.as_arrays(), measure
 
     shape = tuple(map(len, axes.values()))
-    output_bytes = 8 * (
-        measure.size(system) + sum(v[0].size for v in axes.values()) + 2
-    )
+    members = math.prod(shape)
+    kept = 8 * (measure.size(system) + sum(v[0].size for v in axes.values()) + 2)
     check_fits(
-        f"The output of {math.prod(shape):,} members",
-        math.prod(shape) * output_bytes,
+        f"The output of {members:,} members",
+        members * kept,
         "Sweep fewer values at a time.",
     )
-    changes = _combinations(axes)
-    working_bytes = 16 * system.size * (_STATES_PER_MEMBER + grid.reach)
-    lanes = lane_count(math.prod(shape), system.size, working_bytes + output_bytes)
-    # Compiled once here, or each thread would compile its own.
-    run = cast(Any, _run_chunk).lower(chunk_at(changes, 0, lanes), *settings).compile()
-    flat = run_chunks(lambda chunk: run(chunk, *settings), changes, lanes, progress)
+    working = 16 * system.size * (_STATES_PER_MEMBER + grid.reach)
+    lanes = lane_count(members, system.size, working + kept)
+    settings = system, choose_solver(solver), grid.as_arrays(), measure
+    work = grid.steps * lanes * system.size
+    with Progress(math.ceil(members / lanes), work, progress) as bar:
+        flat = _run_members(_combinations(axes), lanes, settings, bar)
     values, result, time = jax.tree.map(lambda x: x.reshape(shape + x.shape[1:]), flat)
     return Sweep(axes, values, result, time, measure.names(system))
+
+
+def _run_members(changes: Changes, lanes: int, settings: Any, bar: Progress) -> Any:
+    arguments = *settings, bar.ticket
+    # Compiled once here, or each thread would compile its own.
+    lowered = cast(Any, _run_chunk).lower(chunk_at(changes, 0, lanes), *arguments)
+    compiled = lowered.compile()
+
+    def run(chunk: dict[str, Array]) -> Any:
+        result = jax.device_get(compiled(chunk, *arguments))
+        bar.finish_chunk()
+        return result
+
+    return run_chunks(run, changes, lanes)
 
 
 def warn_of_failures(result: Sweep) -> None:
@@ -127,9 +140,11 @@ def _run_chunk(
     solver: AbstractFixedStepSolver,
     grid: Grid,
     measure: AbstractMeasure,
+    ticket: Array | None,
 ) -> tuple[Any, RESULTS, Array]:
     problem = batch_problem(system, changes)
-    values, carry = integrate(problem, solver, grid, measure.fold(problem, grid))
+    fold = measure.fold(problem, grid)
+    values, carry = integrate(problem, solver, grid, fold, report=reporter(ticket))
     result, time = verdict(carry.health, grid)
     ok = result == RESULTS.successful
 
@@ -148,6 +163,8 @@ def _axes(over: Mapping[str, Any]) -> Changes:
         )
     axes = {name: np.asarray(as_inexact(name, values)) for name, values in over.items()}
     for name, values in axes.items():
+        if name in ("max_delay", "names", "aliases"):
+            raise ValueError(f"{name} cannot be swept. Set it with system.replace.")
         if values.ndim == 0 or values.size == 0:
             raise ValueError(
                 f"The sweep over {name!r} needs a sequence that is not empty. "

@@ -20,10 +20,9 @@ from .rules import AbstractRule
 Modes = Inexact[Array, "..."]
 
 _TOLERANCE = {"float32": 1e-6, "float64": 1e-10}
-_FULL = lax.Precision.HIGHEST  # A GPU would otherwise multiply float32 as TF32.
 
-# Up to this many components, one matrix-vector product each beats a matrix product:
-# XLA compiles them into the loop, where the latter is a library call.
+# Up to this many components, one matrix-vector product each beats a matrix product on
+# the CPU: XLA compiles them into the loop, where the latter is a library call.
 _NARROW = 20
 
 
@@ -52,7 +51,7 @@ class Memory:
         ]
         weights, first = _contract(np.array(shares), kernel, -1)
 
-        self._narrow = size <= _NARROW
+        self._narrow = size <= _NARROW and jax.default_backend() == "cpu"
         self._axis = -1 if self._narrow else 0
         self._weights = jnp.moveaxis(weights, 1, self._axis)
         self._first = jnp.moveaxis(first, 1, self._axis)
@@ -99,17 +98,16 @@ class Memory:
 
 
 def _contract(matrix: np.ndarray, x: Array, axis: int) -> Array:
+    # Full precision, or a GPU would multiply float32 as TF32.
     constant = jnp.asarray(matrix, x.dtype)
-    return jnp.tensordot(constant, x, (-1, axis), precision=_FULL)
+    return jnp.tensordot(constant, x, (-1, axis), precision=lax.Precision.HIGHEST)
 
 
 def _each_row(
     matrix: Float[np.ndarray, "p q"], x: Inexact[Array, "*rows q"]
 ) -> Inexact[Array, "*rows p"]:
-    # Row times matrix vectorises; matrix times column is a chain of additions.
+    # Row times matrix vectorises, but only at the default precision, which is full on
+    # the CPU. Matrix times column would be one long chain of additions.
     transposed = jnp.asarray(matrix.T.copy(), x.dtype)
-    products = lax.map(
-        lambda row: jnp.matmul(row, transposed, precision=_FULL),
-        x.reshape(-1, x.shape[-1]),
-    )
+    products = lax.map(lambda row: row @ transposed, x.reshape(-1, x.shape[-1]))
     return products.reshape(*x.shape[:-1], -1)

@@ -1,0 +1,30 @@
+"""The examples that users copy, and the demo."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from matplotlib import image, pyplot
+
+ROOT = Path(__file__).parent.parent
+PAGES = ["README.md", "docs/systems.md", "docs/solving.md", "docs/sweeps.md"]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_examples_run(page):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    blocks = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    assert blocks
+    exec("\n".join(blocks), {})
+    pyplot.close("all")
+
+
+def test_demo_writes_its_figure(tmp_path):
+    output = tmp_path / "new" / "demo.png"
+    script = ROOT / "scripts" / "demo.py"
+    subprocess.run(
+        [sys.executable, script, "--orders=8", f"--output={output}"], check=True
+    )
+    assert image.imread(output).std() > 0.05
