@@ -4,8 +4,8 @@ from . import measures, systems
 from ._dynamics.bifurcation import bifurcation
 from ._dynamics.results import Bifurcation, Sweep
 from ._dynamics.sweep import SweepWarning, sweep
-from ._health import RESULTS
-from ._solution import Solution, SolveError
+from ._results import RESULTS, SolveError
+from ._solution import Solution
 from ._solve import solve
 from ._solvers.pece import PECE
 from ._system import System

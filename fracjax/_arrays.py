@@ -1,4 +1,4 @@
-"""Reading and writing rows at traced positions, inside a loop.
+"""The arrays inside the loop, and reading and writing their rows at traced positions.
 
 The writers state their derivative as an addition, which XLA transposes in place. For
 the transpose of a plain write, JAX 0.10 copies the whole array in every iteration, and
@@ -10,7 +10,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Int
+from jaxtyping import Array, Inexact, Int
+
+# A flat state, or a batch of them with the members last.
+State = Inexact[Array, "size *lanes"]
+Lagged = Inexact[Array, "delays size *lanes"]
 
 
 def leading(x: Array, ndim: int) -> Array:

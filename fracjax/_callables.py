@@ -40,7 +40,15 @@ def _check_signature(name: str, function: Any, arguments: str, when: str) -> Non
 
 def field_at(f: Callable, t: Any, y: PyTree[Array], lagged: Any, args: Any) -> Any:
     """The vector field, as arrays with the structure and shapes of `y`."""
-    value = f(t, y, args) if lagged is None else f(t, y, lagged, args)
+    try:
+        value = f(t, y, args) if lagged is None else f(t, y, lagged, args)
+    except (TypeError, ValueError, IndexError) as error:
+        error.add_note(
+            "This was raised inside f, which is given JAX arrays. Build its result "
+            "with jax.numpy or as a list, not by assigning to elements. Numbers in "
+            "args arrive as floats: for indices, put an integer NumPy array there."
+        )
+        raise
     return _shaped_like("The output of f", y, value)
 
 

@@ -1,6 +1,7 @@
 """The labels of a state's components, and finding one by label or index."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -44,3 +45,19 @@ def component_index(names: Sequence[str], component: Component) -> int:
         f"Unknown component {component!r}. Use an index below {len(names)}, or one of "
         f"{listed}."
     )
+
+
+def labelled_columns(
+    names: Sequence[str], states: PyTree[Array], lead: int, components: Any
+) -> list[tuple[str, np.ndarray]]:
+    """One or several components of states with `lead` leading axes; None for all."""
+    leaves = (
+        np.reshape(x, (*x.shape[:lead], -1))
+        for x in jax.device_get(jax.tree.leaves(states))
+    )
+    columns = [column for x in leaves for column in np.moveaxis(x, -1, 0)]
+    if components is None:
+        components = range(len(names))
+    chosen = [components] if isinstance(components, Component) else components
+    indices = (component_index(names, component) for component in chosen)
+    return [(names[i], columns[i]) for i in indices]

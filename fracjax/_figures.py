@@ -70,6 +70,7 @@ def portrait(
         # Matplotlib's own view crowds the ticks and crops the third label.
         cast(Any, ax).set_box_aspect(None, zoom=0.8)
         ax.locator_params(nbins=4)
+        ax.tick_params(pad=0, labelsize="small")
     _draw(ax, series, {"linewidth": 0.6}, style)
     _label(ax, *names)
     return ax

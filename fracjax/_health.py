@@ -2,14 +2,12 @@
 
 Instability is read from the corrector. A second pass would move the state by
 defect ≈ z · correction, where z is the step times the field's local rate, scaled so
-that z = −1 is the edge of stability. True growth has z near the positive axis, rough
-input gives corrections but no defect, and chatter at a discontinuity stays small. Each
-component is judged against its own motion, so units and offsets do not matter.
+that z = −1 is the edge of stability. True growth has z near the positive axis, and
+rough input gives corrections but no defect. Each component is judged by itself.
 """
 
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -19,25 +17,8 @@ from ._arrays import leading
 from ._grid import NO_NODE, Grid
 from ._memory.blocks import BLOCK
 from ._problem import Problem
+from ._results import RESULTS
 from ._solvers.base import Step
-
-
-class RESULTS(eqx.Enumeration):
-    """How a run ended. `RESULTS[result]` is the message."""
-
-    successful = ""
-    non_finite = (
-        "The state became NaN or infinite. Try a smaller step dt. If the time stays "
-        "the same, the solution itself blows up or leaves the domain of f."
-    )
-    unstable = (
-        "The explicit scheme went unstable: the step is too large for this system. Use "
-        "a smaller step dt."
-    )
-    left_region = (
-        "The state left the system's region. Try a smaller step dt: the error of a "
-        "step can cross a boundary that the true solution only approaches."
-    )
 
 
 class Health(NamedTuple):
@@ -75,7 +56,8 @@ def watch(
         return jnp.minimum(old, jnp.where(faulty, at, NO_NODE).min(0))
 
     motion = jnp.maximum(health.motion, abs(steps.y - y0[None]).max(0))
-    calm, unstable = _instability(steps, y0, order, motion, health.calm)
+    live = leading(nodes <= grid.steps, steps.y.ndim)
+    calm, unstable = _instability(steps, live, y0, order, motion, health.calm)
     outside = health.outside
     if problem.inside is not None:
         outside = first(outside, ~jax.vmap(problem.inside)(grid.time(nodes), steps.y))
@@ -89,43 +71,47 @@ def watch(
 
 
 def _instability(
-    steps: Step, y0: Array, order: Array, motion: Array, calm: Array
+    steps: Step, live: Array, y0: Array, order: Array, motion: Array, calm: Array
 ) -> tuple[Float[Array, "*state"], Bool[Array, "*state"]]:
     """Update `calm`, the correction when trouble began, and give the verdict."""
-    correction, defect = abs(steps.correction).sum(0), abs(steps.defect).sum(0)
-    # Relative to the two sums above, this is Re z and cos(arg z).
+    corrections, defects = abs(steps.correction), abs(steps.defect)
+    correction, defect = corrections.sum(0), defects.sum(0)
+    # Over `correction` this is Re z, and over `defect` it is cos(arg z).
     along = (jnp.sign(steps.correction).conj() * steps.defect).real.sum(0)
-    rounding = 1e3 * jnp.finfo(motion.dtype).eps * abs(y0)
-    coarse = correction > 0.1 * BLOCK * motion + rounding
-    coarse |= abs(steps.correction).max(0) > 0.5 * motion + rounding
+    scale = motion + 1e4 * jnp.finfo(motion.dtype).eps * abs(y0)
+    coarseness = jnp.maximum(correction / BLOCK, corrections.max(0) / 5)
 
-    # Past the edge on the negative axis. Chatter has z ≈ −1 too, and a component that
-    # starts at zero offers no scale to dismiss it by, so there more is asked.
-    overshoots = along < -jnp.where(y0 == 0, 1.5, 0.98) * correction
-    # Growing oscillations, although the equation damps arg z beyond απ/2.
+    # Oscillations that grow, although the equation damps every arg z beyond απ/2.
     damped = 2 * along < (1 + jnp.cos(order * jnp.pi / 2)) * defect
-    suspect = coarse & damped & (defect > 0.2 * correction)
-    calm = jnp.where(suspect, jnp.minimum(calm, correction), jnp.inf)
-    # A bounded field turns the growth into leaps across the whole range at every step.
-    leap = abs(jnp.diff(steps.y, axis=0)).mean(0) - rounding
-    thrashes = (y0 != 0) & (
-        leap > jnp.where(along < -0.7 * correction, 0.3, 1) * motion
-    )
-    return calm, thrashes | (suspect & (overshoots | (correction > 30 * calm)))
+    uneasy = damped & (coarseness > 0.04 * scale) & (defect > 0.1 * correction)
+    calm = jnp.where(uneasy, jnp.minimum(calm, correction), jnp.inf)
+    suspect = uneasy & (coarseness > 0.1 * scale) & (defect > 0.2 * correction)
+    swells = suspect & (correction > 30 * calm)
+
+    # Past the edge on the negative axis the defect grows at every step, unless the
+    # field is bounded. Then the state leaps to and fro, just as it does in harmless
+    # chatter at a discontinuity, and only the size tells the two apart.
+    grows = live[1] & ((defects[1:] > 1.01 * defects[:-1]) | ~live[1:]).all(0)
+    leap = abs(jnp.diff(steps.y, axis=0)).mean(0)
+    large = jnp.maximum(leap, corrections.max(0)) > 0.25 * jnp.maximum(abs(y0), 1)
+    # Where z varies from step to step, its mean need not reach the edge.
+    edge = jnp.where((defects > 1.2 * corrections).any(0), 0.8, 0.98)
+    overshoots = suspect & (along < -edge * correction) & (grows | large)
+    thrashes = large & (leap > jnp.where(along < -0.7 * correction, 0.3, 1) * scale)
+    return calm, swells | overshoots | thrashes
 
 
-def verdict(health: Health, grid: Grid) -> tuple[RESULTS, Float[Array, "*lanes"]]:
-    """The earliest fault and its time, which is NaN if there was none."""
-    faults = (
-        (RESULTS.unstable, health.unstable.min(0)),
-        (RESULTS.non_finite, health.non_finite.min(0)),
-        (RESULTS.left_region, health.outside),
-    )
-    result, earliest = RESULTS.successful, jnp.full_like(health.outside, NO_NODE)
-    for fault, node in faults:
-        result = jax.tree.map(
-            lambda a, b, sooner=node < earliest: jnp.where(sooner, a, b), fault, result
-        )
-        earliest = jnp.minimum(earliest, node)
-    time = grid.time(earliest - grid.first)
-    return result, jnp.where(earliest == NO_NODE, jnp.nan, time)
+def verdict(
+    health: Health, grid: Grid
+) -> tuple[Int[Array, "*lanes"], Float[Array, "*lanes"]]:
+    """The earliest fault, from `RESULTS`, and its time: infinite if there was none."""
+    first = {
+        RESULTS.successful: jnp.full_like(health.outside, NO_NODE),
+        RESULTS.unstable: health.unstable.min(0),
+        RESULTS.non_finite: health.non_finite.min(0),
+        RESULTS.left_region: health.outside,
+    }
+    nodes = jnp.stack(list(first.values()))
+    code = jnp.array([result.value for result in first])[nodes.argmin(0)]
+    time = grid.time(nodes.min(0) - grid.first)
+    return code, jnp.where(code == RESULTS.successful, jnp.inf, time)

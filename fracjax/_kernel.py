@@ -18,6 +18,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 from jax import lax
 from jax.core import eval_jaxpr
 from jax.extend import core, linear_util
@@ -87,37 +88,43 @@ def _lower(context: Any, *operands: Any, call_jaxpr: core.Jaxpr, **_: Any) -> An
             context, *operands, name="fracjax_loop", call_jaxpr=call_jaxpr
         )
 
-    on_cpu = tuple(context.module_context.platforms) == ("cpu",)
-    closed = call_jaxpr.outvars and not (
-        context.const_lowering or context.dim_var_values
-    )
-    if on_cpu and closed and _emittable(call_jaxpr, in_loop=False):
+    if call_jaxpr.outvars and _can_mark(context) and _emittable(call_jaxpr, False):
         return _marked_call(context, plain_call, operands)
     return plain_call(*operands)
+
+
+def _can_mark(context: Any) -> bool:
+    """Whether this is one CPU, and the call needs nothing beyond its operands."""
+    module = context.module_context
+    devices = getattr(module.axis_context, "num_devices", None)
+    implicit = context.const_lowering or context.dim_var_values
+    return tuple(module.platforms) == ("cpu",) and devices == 1 and not implicit
 
 
 def _marked_call(context: Any, emit_body: Callable, operands: Sequence[Any]) -> Any:
     """Emit a function and a marked call of it.
 
-    Its operands travel as one tuple, because XLA aborts the process if optimisation
-    leaves a kernel with a parameter that nothing reads.
+    XLA aborts the process if a kernel has a parameter that nothing reads. So the
+    operands travel as one tuple, with a spare member that is handed straight back.
     """
     module = context.module_context
-    packed = stablehlo.tuple(operands)
+    spare: Any = mlir.ir_constant(np.int32(0))
+    packed = stablehlo.tuple([spare, *operands])
     results = [mlir.aval_to_ir_type(module, aval) for aval in context.avals_out]
-    signature = mlir.ir.FunctionType.get([packed.type], results)
+    signature = mlir.ir.FunctionType.get([packed.type], [spare.type, *results])
     kernel = func.FuncOp(
         "fracjax_kernel", signature, visibility="private", ip=module.ip
     )
     module.symbol_table.insert(kernel)
     with mlir.ir.InsertionPoint(kernel.add_entry_block()):
         (argument,) = kernel.arguments
-        parts = (stablehlo.get_tuple_element(argument, i) for i in range(len(operands)))
-        func.ReturnOp(list(emit_body(*parts)))
+        members = range(1 + len(operands))
+        echo, *parts = (stablehlo.get_tuple_element(argument, i) for i in members)
+        func.ReturnOp([echo, *emit_body(*parts)])
     call = func.CallOp(kernel, [packed])
     hints = {"xla_cpu_small_call": "true", "inlineable": "false"}
     call.attributes["mhlo.frontend_attributes"] = mlir.ir_attribute(hints)
-    return call.results
+    return list(call.results)[1:]
 
 
 def _emittable(jaxpr: core.Jaxpr, in_loop: bool) -> bool:

@@ -10,13 +10,13 @@ from jax import lax
 from jaxtyping import Array, Inexact, Int
 
 from . import _kernel
-from ._arrays import rows
+from ._arrays import State, rows
 from ._grid import Grid
 from ._health import Health, initial_health, watch
 from ._memory.blocks import BLOCK, push
 from ._memory.delay import DelayLine
 from ._memory.modes import Memory, Modes
-from ._problem import Problem, State
+from ._problem import Problem
 from ._solvers.base import AbstractFixedStepSolver, Step
 
 # Reverse mode keeps a few states per step and recomputes the rest. A run with

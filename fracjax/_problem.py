@@ -9,12 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Inexact, PyTree
 
+from ._arrays import Lagged, State
 from ._callables import field_at, history_at, region_at
 from ._system import System
 from ._trees import as_inexact, as_real
-
-State = Inexact[Array, "size *lanes"]
-Lagged = Inexact[Array, "delays size *lanes"]
 
 
 class Problem(NamedTuple):

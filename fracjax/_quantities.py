@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.core import Tracer
 
-from ._trees import as_inexact
+from ._trees import as_inexact, is_scalar
 
 Fields = dict[str, Any]
 
@@ -24,6 +24,8 @@ def assign(fields: Fields, name: str, value: Any) -> Fields:
     old = fields[root]
     if root == "order" and keys:
         old = _spread(old, fields["y0"])
+    if root in ("order", "y0", "delay") and keys == ["0"] and is_scalar(old):
+        keys = []  # A single component or delay is its own first element.
     return fields | {root: _set(name, old, keys, value)}
 
 
@@ -89,7 +91,10 @@ def _set(name: str, node: Any, keys: list[str], value: Any) -> Any:
 
 def _set_element(name: str, array: Any, keys: list[str], value: Any) -> Any:
     if array.ndim == 0:
-        return _set_element(name, array.reshape(1), keys, value)[0]
+        raise ValueError(
+            f"{name} has no elements: the quantity is one number. Name it without an "
+            "index, or first replace it with an array."
+        )
     index = _indices(name, keys, array.shape)
     value = as_inexact(name, value)
     if value.shape not in ((), array.shape[len(index) :]):

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Inexact, Int
 
-from ._arrays import fill_rows, leading, rows
+from ._arrays import State, fill_rows, leading, rows
 from ._errors import Check
 from ._grid import NO_NODE, Grid
 from ._loop import Fold, padded_steps
 from ._memory.blocks import BLOCK
-from ._problem import Problem, State
+from ._problem import Problem
 from ._trees import as_real
 
 

@@ -6,19 +6,16 @@ from typing import TYPE_CHECKING, Any
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Array, Bool, Float, PyTree
+from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from . import _figures
 from ._checkpoint import Checkpoint
-from ._components import Component, component_index, component_names
-from ._health import RESULTS
+from ._components import Component, component_names, labelled_columns
+from ._errors import concrete
+from ._results import RESULTS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-
-class SolveError(RuntimeError):
-    """A run failed. The message gives the time, the cause and the remedy."""
 
 
 class Solution(eqx.Module):
@@ -27,15 +24,15 @@ class Solution(eqx.Module):
     Attributes:
         ts: the saved times.
         ys: the states, with time as the leading axis of every array.
-        result: a member of `RESULTS`.
-        failure_time: when the run failed, or NaN if it did not.
+        code: how the run ended, as a number of `RESULTS`.
+        failure_time: when the run failed, or infinity if it did not.
         checkpoint: what `resume` continues from, if a `horizon` was declared.
         names: the system's labels for its components.
     """
 
     ts: Float[Array, " saved"]
     ys: PyTree[Array]
-    result: RESULTS
+    code: Int[Array, ""]
     failure_time: Float[Array, ""]
     checkpoint: Checkpoint | None = eqx.field(repr=False)
     names: tuple[str, ...] | None = eqx.field(static=True)
@@ -43,7 +40,13 @@ class Solution(eqx.Module):
     @property
     def ok(self) -> Bool[Array, ""]:
         """Whether the run succeeded."""
-        return self.result == RESULTS.successful
+        return self.code == RESULTS.successful
+
+    @property
+    def result(self) -> RESULTS | Int[Array, "*batch"]:
+        """How the run ended. A traced or batched result stays an array of numbers."""
+        seen = concrete(self.code)
+        return self.code if seen is None or seen.ndim else RESULTS(int(seen))
 
     def plot(
         self,
@@ -88,10 +91,4 @@ class Solution(eqx.Module):
                 "jax.tree.map(lambda x: x[i], solution)."
             )
         names = component_names(self.names, jax.tree.map(lambda y: y[0], self.ys))
-        leaves = (np.asarray(y) for y in jax.tree.leaves(self.ys))
-        columns = [column for y in leaves for column in y.reshape(len(y), -1).T]
-        if isinstance(components, Component):
-            components = [components]
-        chosen = range(len(names)) if components is None else components
-        indices = [component_index(names, component) for component in chosen]
-        return _figures.real_series([(names[i], columns[i]) for i in indices])
+        return _figures.real_series(labelled_columns(names, self.ys, 1, components))

@@ -5,17 +5,17 @@ from typing import Any
 
 import equinox as eqx
 import jax
-import numpy as np
 from jaxtyping import Array, Float, PyTree
 
 from ._checkpoint import Checkpoint
 from ._errors import check_fits, guard
 from ._grid import Grid, fresh_grid
-from ._health import RESULTS, verdict
+from ._health import verdict
 from ._loop import Carry, integrate
 from ._problem import single_problem, unflatten
+from ._results import RESULTS, SolveError
 from ._saving import Saving, choose_saving
-from ._solution import Solution, SolveError
+from ._solution import Solution
 from ._solvers.base import AbstractFixedStepSolver
 from ._solvers.pece import PECE
 from ._system import System
@@ -70,13 +70,13 @@ def solve(
     checks += system.value_checks() + saving.value_checks(grid)
     y0 = functools.reduce(lambda y0, check: guard(y0, *check), checks, system.y0)
     resumable = horizon is not None or resume is not None
-    ts, ys, result, time, carry = _run(
+    ts, ys, code, time, carry = _run(
         system, y0, solver, grid.as_arrays(), saving, carry, resumable
     )
     if throw:
-        ys = guard(ys, _succeeded, _failure, *jax.tree.leaves(result), time)
+        ys = guard(ys, _succeeded, _failure, code, time)
     end = carry and Checkpoint(carry, system.y0, system.order, solver, grid)
-    return Solution(ts, ys, result, time, end, system.names)
+    return Solution(ts, ys, code, time, end, system.names)
 
 
 @eqx.filter_jit
@@ -88,12 +88,12 @@ def _run(
     saving: Saving,
     carry: Carry | None,
     resumable: bool,
-) -> tuple[Float[Array, " saved"], PyTree[Array], RESULTS, Array, Carry | None]:
+) -> tuple[Float[Array, " saved"], PyTree[Array], Array, Array, Carry | None]:
     problem = single_problem(eqx.tree_at(lambda s: s.y0, system, y0))
     ys, carry = integrate(problem, solver, grid, saving.fold(problem, grid), carry)
-    result, time = verdict(carry.health, grid)
+    code, time = verdict(carry.health, grid)
     ys = unflatten(system, ys)
-    return saving.times(grid), ys, result, time, carry if resumable else None
+    return saving.times(grid), ys, code, time, carry if resumable else None
 
 
 def check_system(system: Any) -> None:
@@ -138,12 +138,11 @@ def _checkpoint_of(solution: Solution) -> Checkpoint:
 
 
 def _succeeded(code: Any, time: Any) -> Any:
-    return code == 0
+    return code == RESULTS.successful
 
 
 def _failure(code: int, time: float) -> Exception:
-    result = jax.tree.map(lambda _: np.asarray(code), RESULTS.successful)
     return SolveError(
-        f"The run failed at t = {time:.6g}. {RESULTS[result]} To inspect the run, pass "
+        f"The run failed at t = {time:.6g}. {RESULTS(code)} To inspect the run, pass "
         "throw=False."
     )

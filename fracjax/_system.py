@@ -77,7 +77,7 @@ class System(eqx.Module):
         self.delay = _delays(delay)
         self.history = _history(history, self.delay)
         self.max_delay = _delay_bound(self.delay, max_delay)
-        self.names = _names(names, self.size)
+        self.names = _names(names, self.y0, self.size)
         self.aliases = tuple(dict(aliases or ()).items())
         for check in self.value_checks():
             check_now(*check)
@@ -193,9 +193,17 @@ def _delay_bound(delay: Array | None, given: float | None) -> float | None:
     return _DerivedBound(longest and 2 ** math.ceil(math.log2(1.5 * longest)))
 
 
-def _names(names: Sequence[str] | None, size: int) -> tuple[str, ...] | None:
+def _names(
+    names: Sequence[str] | None, y0: PyTree[Array], size: int
+) -> tuple[str, ...] | None:
     if names is None:
         return None
+    nodes = jax.tree.leaves(y0, is_leaf=lambda node: isinstance(node, Mapping))
+    if any(isinstance(node, Mapping) and len(node) > 1 for node in nodes):
+        raise ValueError(
+            "names cannot be matched to a y0 that holds a dict, whose keys JAX sorts. "
+            "Leave names out: the keys label the components."
+        )
     names = (names,) if isinstance(names, str) else tuple(map(str, names))
     if len(names) != size:
         raise ValueError(
@@ -206,7 +214,8 @@ def _names(names: Sequence[str] | None, size: int) -> tuple[str, ...] | None:
 
 
 def _is_order(order: Any) -> Any:
-    return (order > 0) & (order <= 1)
+    # The slack admits a 1 that `arange` overshot by rounding.
+    return (order > 0) & (order <= 1 + 1e-12)
 
 
 def _bad_order(order: float) -> Exception:

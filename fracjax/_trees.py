@@ -1,6 +1,8 @@
 """Turning what users pass into arrays and PyTrees of one precision."""
 
 import enum
+import functools
+import inspect
 import numbers
 from collections.abc import Mapping
 from typing import Any
@@ -79,9 +81,13 @@ def _as_arg(leaf: Any) -> Any:
 
 def as_function(value: Any) -> Any:
     """Make a bare function a PyTree without leaves, so that it can pass `jax.jit`."""
-    if callable(value) and jax.tree_util.all_leaves([value]):
-        return jax.tree_util.Partial(value)
-    return value
+    if not (callable(value) and jax.tree_util.all_leaves([value])):
+        return value
+    if inspect.ismethod(value) or inspect.isfunction(type(value).__call__):
+        # An object's attributes may have changed since it was last compiled, so each
+        # System that is made from it gets an identity of its own.
+        value = functools.partial(value)
+    return jax.tree_util.Partial(value)
 
 
 def parts_like(name: str, state: PyTree[Array], value: Any) -> list[Any]:

@@ -7,17 +7,18 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PyTree
+from jaxtyping import Array, Float, Int, PyTree
 
 from ._components import Component, component_index, component_names, is_complex
 from ._grid import Grid, static_number
 from ._loop import Fold
-from ._memory.blocks import BLOCK
+from ._peaks import PeakFinder, find_peaks, peak_finder
 from ._problem import Problem, unflatten
 from ._system import System
 
 __all__ = ["AbstractMeasure", "Final", "Maxima", "Peaks"]
+
+DEFAULT_KEEP = 256
 
 
 class AbstractMeasure(eqx.Module):
@@ -70,8 +71,15 @@ class Peaks(eqx.Module):
     final: Float[Array, "*members"]
 
 
+def _unwrapped(value: Any) -> Any:
+    """A NumPy or JAX scalar as a Python one, so that it stays static."""
+    return value.item() if eqx.is_array(value) and value.ndim == 0 else value
+
+
 class Maxima(AbstractMeasure):
     """Local maxima, each refined by a parabola through three steps. Gives `Peaks`.
+
+    A maximum counts once the signal has fallen from it by more than rounding.
 
     Args:
         component: an index, a name, or a real function of the state.
@@ -79,9 +87,11 @@ class Maxima(AbstractMeasure):
         keep: how many maxima to keep for each member.
     """
 
-    component: Component | Callable[[PyTree[Array]], Array] = 0
-    transient: float | None = None
-    keep: int = 256
+    component: Component | Callable[[PyTree[Array]], Array] = eqx.field(
+        default=0, converter=_unwrapped
+    )
+    transient: float | None = eqx.field(default=None, converter=_unwrapped)
+    keep: int = eqx.field(default=DEFAULT_KEEP, converter=_unwrapped)
 
     def check(self, system: System, grid: Grid) -> None:
         _check_transient(self.transient, grid)
@@ -110,24 +120,15 @@ class Maxima(AbstractMeasure):
         signal = jax.vmap(lambda y: self._signal(problem.member, y), in_axes=-1)
         skipped = grid.steps / 2 if self.transient is None else self.transient / grid.dt
 
-        def start(y: Array) -> tuple[Array, Array, Array]:
-            x = signal(y)
-            kept = jnp.full((len(x), self.keep), jnp.nan)
-            return jnp.stack([x, x]), kept, jnp.zeros(len(x), jnp.int32)
+        def update(finder: PeakFinder, nodes: Array, ys: Array) -> PeakFinder:
+            return find_peaks(finder, jax.vmap(signal)(ys), nodes - 1 >= skipped)
 
-        def update(value: Any, nodes: Array, ys: Array) -> tuple[Array, Array, Array]:
-            previous, kept, count = value
-            x = jnp.concatenate([previous, jax.vmap(signal)(ys)])
-            measured = (nodes - 1 >= skipped) & (nodes <= grid.steps)
-            peaks = (x[:-2] < x[1:-1]) & (x[1:-1] >= x[2:]) & measured[:, None]
-            return x[-2:], *_record(kept, count, x, peaks)
+        def finish(finder: PeakFinder) -> Peaks:
+            oldest = jnp.maximum(finder.total - self.keep, 0)
+            maxima = jax.vmap(jnp.roll)(finder.kept, -oldest)
+            return Peaks(maxima, finder.total, finder.latest[-1])
 
-        def finish(value: Any) -> Peaks:
-            previous, kept, count = value
-            oldest = jnp.maximum(count - self.keep, 0)
-            return Peaks(jax.vmap(jnp.roll)(kept, -oldest), count, previous[-1])
-
-        return Fold(start, update, finish)
+        return Fold(lambda y: peak_finder(signal(y), self.keep), update, finish)
 
     def _signal(self, system: System, y: Array) -> Array:
         state = unflatten(system, y)
@@ -147,39 +148,3 @@ def _check_transient(transient: float | None, grid: Grid) -> None:
             f"transient = {transient:g} leaves nothing to measure. Give a time between "
             f"0 and {longest:g}, or a later t1."
         )
-
-
-def _record(
-    kept: Float[Array, "lanes keep"],
-    count: Int[Array, " lanes"],
-    x: Float[Array, "block+2 lanes"],
-    peaks: Bool[Array, "block lanes"],
-) -> tuple[Array, Array]:
-    """Append a block's maxima to each lane's ring.
-
-    A lane seldom has two in one block, so taking one per lane at a time scatters far
-    less than offering every step would.
-    """
-    lanes, keep = kept.shape
-    position = jnp.arange(BLOCK, dtype=jnp.int32)[:, None]
-
-    def following(after: Array) -> Int[Array, " lanes"]:
-        return jnp.where(peaks & (position > after), position, BLOCK).min(0)
-
-    def append(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        kept, count, at = state
-        near = (
-            jnp.take_along_axis(x, at[None] + k, 0, mode="clip")[0] for k in range(3)
-        )
-        slot = jnp.where(at < BLOCK, count % keep, keep)
-        kept = kept.at[jnp.arange(lanes), slot].set(_vertex(*near), mode="drop")
-        return kept, count + (at < BLOCK), following(at[None])
-
-    state = kept, count, following(jnp.array(-1))
-    return lax.while_loop(lambda state: (state[2] < BLOCK).any(), append, state)[:2]
-
-
-def _vertex(left: Array, middle: Array, right: Array) -> Array:
-    """The top of the parabola through three even samples."""
-    rise, fall = middle - left, middle - right
-    return middle + (rise - fall) * ((rise - fall) / (8 * (rise + fall)))

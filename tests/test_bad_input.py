@@ -51,6 +51,8 @@ import fracjax as fj
         ({"region": lambda y: y > 0}, r"region\(t, y, args\)"),
         ({"region": lambda t, y, a: y}, "region must return booleans"),
         ({"args": SimpleNamespace(k=1)}, "args holds a SimpleNamespace.*Use a dict"),
+        ({"y0": {"S": 1, "I": 2}, "names": ["S", "I"]}, "Leave names out"),
+        ({"f": lambda t, y, a: y[a]}, "for indices, put an integer NumPy array"),
         ({"names": ["x"]}, "one name for each component"),
     ],
 )

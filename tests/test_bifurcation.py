@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -26,7 +27,7 @@ def refined_maxima(sol, after):
 
 @pytest.mark.parametrize("transient", [None, 0, 17.5])
 def test_maxima_equal_those_of_the_saved_run(transient):
-    omegas = [0.01, 1, 7, 25]  # From no maxima to several in one block.
+    omegas = [0.01, 1, 7, 15]  # From no maxima to several in one block.
     diagram = fj.bifurcation(WAVE, {"args": omegas}, 20.3, 0.1, transient=transient)
     for omega, row, count in zip(omegas, diagram.maxima, diagram.count, strict=True):
         sol = fj.solve(WAVE.replace(args=omega), 20.3, 0.1)
@@ -85,3 +86,17 @@ def test_a_function_picks_the_signal_of_a_complex_state():
 def test_bad_options(options, message):
     with pytest.raises(ValueError, match=message):
         fj.bifurcation(fj.systems.hopfield(), {"order": [0.9]}, 10, 0.1, **options)
+
+
+def test_rounding_and_plateaus_are_not_maxima():
+    staircase = fj.System(lambda t, y, _: jnp.maximum(jnp.sin(t), 0), 0, 1)
+    assert fj.bifurcation(staircase, {"y0": [0]}, 100, 0.01).count == 0
+    with jax.enable_x64(False):
+        settling = fj.System(lambda t, y, _: 1 - y, 0, 1)
+        diagram = fj.bifurcation(settling, {"order": [0.3, 0.6, 0.9, 1]}, 1000, 0.01)
+        assert not diagram.count.any()
+        circle = fj.System(lambda t, y, _: [y[1], -y[0]], [1, 0], 1)
+        diagram = fj.bifurcation(
+            circle, {"order": [1]}, 100, 2e-4, component=np.int64(0)
+        )
+        assert_allclose(diagram.maxima, np.ones((1, 8)), atol=1e-4)

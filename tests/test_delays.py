@@ -75,10 +75,11 @@ def test_history_function_with_a_late_start():
 
 
 @pytest.mark.parametrize("delay", [1.0, 1.0037])
-def test_history_that_jumps_to_y0(delay):
+@pytest.mark.parametrize("history", [0, lambda t: jnp.where(t < 0, 0, 1)])
+def test_history_that_jumps_to_y0(delay, history):
     # With history 0, y is 1 until τ and then repeats the solution with history 1.
     def end(delay):
-        return fj.solve(delayed(delay=delay, history=0), 4.5, 0.01).ys[-1]
+        return fj.solve(delayed(delay=delay, history=history), 4.5, 0.01).ys[-1]
 
     def exact(delay):
         return delayed_solution(4.5 - delay, 0.8, delay)
@@ -91,6 +92,15 @@ def test_history_that_jumps_to_y0(delay):
 def test_history_is_read_only_where_it_is_needed():
     system = delayed(history=lambda t: jnp.sqrt(1 + t) + 0 * jnp.sqrt(-t), max_delay=8)
     assert_allclose(fj.solve(system.replace(order=1), 1, 1e-3).ys[-1], 1 / 3, atol=1e-5)
+
+
+def test_derivative_with_a_history_that_is_vertical_at_t0():
+    def end(delay):
+        system = delayed(delay=delay, history=lambda t: 1 + jnp.sqrt(-t))
+        return fj.solve(system, 1.5, 0.01).ys[-1]
+
+    expected = (end(0.503001) - end(0.502999)) / 2e-6
+    assert_allclose(jax.grad(end)(0.503), expected, rtol=1e-6)
 
 
 def test_lag_has_one_leading_axis_for_a_sequence():

@@ -59,6 +59,8 @@ UNSTABLE = {
         lambda t, y, _: 1 - jnp.where(t > 19.3, 90, 1) * y, 2, 0.8
     ),
     "saturating": fj.System(lambda t, y, _: -50 * jnp.tanh(y), 1, 1),
+    "saturating from zero": fj.System(lambda t, y, _: -30 * jnp.tanh(y - 1), 0, 0.9),
+    "running away": fj.System(lambda t, y, _: 30 * jnp.cos(y), 0, 0.9),
     "through a short delay": fj.System(lambda t, y, lag, _: -30 * lag, 1, 0.8, delay=0),
 }
 
@@ -74,7 +76,6 @@ SOUND = {
     ),
     "unequal units": fj.System(lambda t, y, _: [1e6 * y[1], -1e-6 * y[0]], [1, 0], 0.9),
     "sliding": fj.System(lambda t, y, _: -jnp.sign(y), 3, 0.9),
-    "sticking": fj.System(lambda t, y, _: jnp.sin(t) / 2 - jnp.sign(y), 0, 0.8),
     "switched on": fj.System(lambda t, y, _: (t > 7.15) - 5 * y, 0, 0.8),
     "rough input": fj.System(lambda t, y, _: noise(t) - 2 * y, 0, 0.6),
     "at rest": fj.System(lambda t, y, _: 0.3 - 3 * y, 0.1, 0.8),
@@ -92,6 +93,37 @@ def test_instability_is_noticed(name):
 @pytest.mark.parametrize("name", SOUND)
 def test_no_false_alarm(name):
     assert result_of(SOUND[name], 20, 0.1) == fj.RESULTS.successful
+
+
+@pytest.mark.parametrize(("origin", "unit"), [(0, 1), (0, 1e-9), (1e4, 1), (-1, 1e6)])
+@pytest.mark.parametrize("order", [0.4, 1.0])
+def test_linear_verdict_ignores_units_and_offsets(origin, unit, order):
+    def field(t, y, args):
+        return args["rate"] * (y - args["rest"])
+
+    for factor, expected in [(0.9, "successful"), (1.25, "unstable")]:
+        args = {"rate": -factor * gamma(order + 2) / 0.1**order, "rest": origin + unit}
+        assert result_of(fj.System(field, origin, order, args), 1, 0.1).name == expected
+
+
+@pytest.mark.parametrize("level", [0.0, 1.0, 20.0])
+@pytest.mark.parametrize(("order", "dt"), [(0.5, 1e-3), (0.8, 0.01), (1.0, 0.01)])
+def test_chatter_at_a_discontinuity_is_no_failure(level, order, dt):
+    for field in (
+        lambda t, y, level: jnp.sin(t) / 2 - jnp.sign(y - level),
+        lambda t, y, level: jnp.where(y < level, 1, -1),
+    ):
+        assert fj.solve(fj.System(field, level, order, level), 20, dt).ok
+
+
+def test_slow_growth_of_a_damped_oscillation_is_noticed():
+    system = fj.System(lambda t, y, _: [y[1], -y[0] - 0.02 * y[1]], [1, 0], 1)
+    assert result_of(system, 3000, 0.5) == fj.RESULTS.unstable
+
+
+def test_a_sound_run_makes_no_nan():
+    with jax.debug_nans(True):
+        assert fj.solve(delayed(), 1.01, 0.01).ok
 
 
 def test_non_finite_state_gives_its_time():
@@ -129,4 +161,4 @@ def test_failure_raises_under_transformations(transform):
 def test_batched_failures_are_reported_one_by_one():
     sols = jax.vmap(lambda rate: end(rate, throw=False))(jnp.array([-1.0, -10.0]))
     assert sols.ok.tolist() == [True, False]
-    np.testing.assert_array_equal(sols.failure_time, [np.nan, 0.25])
+    np.testing.assert_array_equal(sols.failure_time, [np.inf, 0.25])

@@ -1,5 +1,8 @@
 """Compiling the loop as one kernel changes no result and refuses no field."""
 
+import subprocess
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -57,3 +60,28 @@ def test_large_batches_fall_back():
 def test_the_loop_of_a_small_system_is_one_kernel():
     run = jax.jit(lambda system: fj.solve(system, 10, 0.01))
     assert "xla_cpu_small_call" in run.lower(fj.systems.chua()).compile().as_text()
+
+
+def test_transposing_a_linearisation():
+    def end(k):
+        return fj.solve(fj.System(FIELDS["elementwise"], 1, 0.8, k), 0.5, 0.01).ys[-1]
+
+    (slope,) = jax.linear_transpose(jax.linearize(end, 1.0)[1], 1.0)(1.0)
+    assert_allclose(slope, jax.jacfwd(end)(1.0))
+
+
+SHARDED = """
+import jax, jax.numpy as jnp, numpy as np, fracjax as fj
+jax.config.update("jax_num_cpu_devices", 2)
+mesh = jax.sharding.Mesh(jax.devices("cpu"), "x")
+y0 = jax.device_put(np.arange(4.0), jax.NamedSharding(mesh, jax.P("x")))
+def end(order, y0):
+    system = fj.System(lambda t, y, _: y.mean() - y, y0, order)
+    return fj.solve(system, 1, 0.01, throw=False).ys[-1, 0]
+both = jax.jit(jax.value_and_grad(end))
+np.testing.assert_allclose(both(0.8, y0), both(0.8, np.arange(4.0)), rtol=1e-4)
+"""
+
+
+def test_sharded_state():
+    subprocess.run([sys.executable, "-c", SHARDED], check=True, timeout=300)

@@ -73,6 +73,8 @@ def test_a_name_that_means_two_things_is_refused():
     [
         ("alpha", 1, "Unknown name 'alpha'.*'order'.*'delay'.*'B'.*'b22'"),
         ("y0[2]", 1, r"shape \(2,\)"),
+        ("I[0]", 1, "one number.*replace it with an array"),
+        ("delay", [1, 1], "one delay"),
         ("y0[x]", 1, "whole-number"),
         ("args[z]", 1, "no entry 'z'"),
         ("y0[0]", np.ones(2), "own shape"),

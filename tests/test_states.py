@@ -113,3 +113,14 @@ def test_args_keep_indices_flags_and_text():
     }
     sol = fj.solve(fj.System(field, [1, 2], 0.5, args), 1, 0.01)
     assert_allclose(sol.ys, fj.solve(fj.System(linear, [1, 2], 0.5, -1), 1, 0.01).ys)
+
+
+def test_a_new_system_sees_an_object_as_it_now_is():
+    class Model:
+        def field(self, t, y, args):
+            return -self.rate * y
+
+    model = Model()
+    for rate in (1, 5):
+        model.rate = rate
+        assert_allclose(run(1, 1, model.field)[-1], np.exp(-model.rate), atol=1e-3)

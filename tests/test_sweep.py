@@ -54,12 +54,24 @@ def test_precision_set_by_a_context_reaches_the_workers():
     assert_allclose(values, np.exp(np.linspace(-2, 0, 40)), atol=1e-5)
 
 
+def test_float64_set_by_a_context_reaches_the_workers():
+    jax.config.update("jax_enable_x64", False)
+    try:
+        with jax.enable_x64(True):
+            orders = np.arange(0.8, 1.005, 0.01)  # The last is a rounding above 1.
+            values = fj.sweep(relaxation(), {"order": orders}, 1, 1e-4).values
+    finally:
+        jax.config.update("jax_enable_x64", True)
+    assert_allclose(values[-1], np.exp(-1), atol=1e-8)
+
+
 def test_failed_members_are_marked_and_counted_once():
     rates = [-1, -1e9, -2, -10, -3]
     with pytest.warns(fj.SweepWarning, match="2 of 5 members failed") as caught:
         grid = fj.sweep(relaxation(), {"args": rates}, 5, 0.1)
     assert [warning.filename for warning in caught] == [__file__]
     assert grid.ok.tolist() == [True, False, True, False, True]
+    assert grid.result[3] == fj.RESULTS.unstable
     assert np.isnan(grid.values[1::2]).all()
     assert_allclose(
         grid.values[::2], single_runs(relaxation(), {"args": rates[::2]}, 5, 0.1)

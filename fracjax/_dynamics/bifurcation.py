@@ -6,7 +6,7 @@ from typing import Any
 from .._components import Component
 from .._solvers.base import AbstractFixedStepSolver
 from .._system import System
-from ..measures import Maxima
+from ..measures import DEFAULT_KEEP, Maxima
 from .results import Bifurcation
 from .sweep import quiet_sweep, warn_of_failures
 
@@ -19,7 +19,7 @@ def bifurcation(
     *,
     component: Component | Callable = 0,
     transient: float | None = None,
-    keep: int = Maxima.keep,
+    keep: int = DEFAULT_KEEP,
     t0: float = 0.0,
     solver: AbstractFixedStepSolver | None = None,
     progress: bool = True,

@@ -51,7 +51,7 @@ def run_chunks(
 ) -> Any:
     """Apply a compiled `run` to every chunk, and join the results in NumPy arrays."""
     members = len(next(iter(changes.values())))
-    # Made here, since a precision that is set by a context does not reach threads.
+    # Made on the calling thread, whose precision they take.
     chunks = [chunk_at(changes, start, lanes) for start in range(0, members, lanes)]
     with ThreadPoolExecutor(worker_count()) as pool:
         results = list(pool.map(run, chunks))

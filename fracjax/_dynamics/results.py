@@ -3,13 +3,12 @@
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from .. import _figures
-from .._components import Component, component_index
-from .._health import RESULTS
+from .._components import Component, labelled_columns
+from .._results import RESULTS
 from ..measures import Peaks
 
 if TYPE_CHECKING:
@@ -23,21 +22,21 @@ class Sweep:
     Attributes:
         axes: the swept values, by name.
         values: what the measure gave. NaN for members that failed.
-        result: a member of `RESULTS` for each run.
-        failure_time: when each run failed, or NaN.
+        result: how each run ended, as a number of `RESULTS`.
+        failure_time: when each run failed, or infinity.
         names: the labels of what was measured.
     """
 
     axes: dict[str, np.ndarray]
     values: Any
-    result: RESULTS
+    result: Int[np.ndarray, "*members"]
     failure_time: Float[np.ndarray, "*members"]
     names: list[str]
 
     @property
     def ok(self) -> Bool[np.ndarray, "*members"]:
         """Which members succeeded."""
-        return np.array(self.result == RESULTS.successful)
+        return self.result == RESULTS.successful
 
     def plot(
         self,
@@ -54,11 +53,7 @@ class Sweep:
         if isinstance(self.values, Peaks):
             return self._plot_maxima(ax, self.values, style)
         labels, xs = self._abscissae(most=2)
-        leaves = (x.reshape(*self.ok.shape, -1) for x in jax.tree.leaves(self.values))
-        columns = [column for x in leaves for column in np.moveaxis(x, -1, 0)]
-        labelled = list(zip(self.names, columns, strict=True))
-        if component is not None:
-            labelled = [labelled[component_index(self.names, component)]]
+        labelled = labelled_columns(self.names, self.values, self.ok.ndim, component)
         names, series = _figures.real_series(labelled)
         if len(xs) == 1:
             return _figures.curves(ax, labels[0], xs[0], names, series, style)

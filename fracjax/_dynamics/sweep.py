@@ -14,9 +14,10 @@ from jaxtyping import Array
 from .._arrays import leading
 from .._errors import check_fits
 from .._grid import Grid, fresh_grid
-from .._health import RESULTS, verdict
+from .._health import verdict
 from .._loop import integrate
 from .._problem import batch_problem
+from .._results import RESULTS
 from .._solve import check_size, check_system, choose_solver
 from .._solvers.base import AbstractFixedStepSolver
 from .._system import System
@@ -102,7 +103,9 @@ def quiet_sweep(
 
 
 def _run_members(changes: Changes, lanes: int, settings: Any, bar: Progress) -> Any:
-    arguments = *settings, bar.ticket
+    arrays, static = eqx.partition((*settings, bar.ticket), eqx.is_array)
+    # Placed here, since a precision that is set by a context does not reach threads.
+    arguments = eqx.combine(jax.device_put(arrays), static)
     # Compiled once here, or each thread would compile its own.
     lowered = cast(Any, _run_chunk).lower(chunk_at(changes, 0, lanes), *arguments)
     compiled = lowered.compile()
@@ -123,7 +126,7 @@ def warn_of_failures(result: Sweep) -> None:
     first = tuple(failed[0])
     axes = zip(result.axes.items(), first, strict=True)
     where = ", ".join(f"{name} = {values[i]}" for (name, values), i in axes)
-    reason = RESULTS[jax.tree.map(lambda x: np.asarray(x[first]), result.result)]
+    reason = RESULTS(result.result[first])
     warnings.warn(
         f"{len(failed)} of {result.ok.size} members failed; they are False in .ok and "
         f"NaN in the values. The first, with {where}, failed at "
@@ -141,7 +144,7 @@ def _run_chunk(
     grid: Grid,
     measure: AbstractMeasure,
     ticket: Array | None,
-) -> tuple[Any, RESULTS, Array]:
+) -> tuple[Any, Array, Array]:
     problem = batch_problem(system, changes)
     fold = measure.fold(problem, grid)
     values, carry = integrate(problem, solver, grid, fold, report=reporter(ticket))

@@ -13,12 +13,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Inexact, Int
 
-from .._arrays import leading, set_rows
+from .._arrays import Lagged, leading, set_rows
 from .._grid import Grid
 from .blocks import BLOCK, sliding
 
 Ring = Inexact[Array, "slots *state"]
-Lagged = Inexact[Array, "delays *state"]
 
 
 class DelayLine:
@@ -101,8 +100,11 @@ class DelayLine:
         """How far the delayed states at `node` are from what the ring gives."""
         assert self._history is not None
         before = self._lag - node
-        at_t0 = self._history(self._grid.origin + jnp.zeros_like(before))
-        past = self._history(self._grid.origin - jnp.maximum(before, 0) * self._grid.dt)
+        # Just short of t0, for a history that jumps or is vertical exactly there.
+        origin, dt = self._grid.origin, self._grid.dt
+        edge = origin - jnp.finfo(before.dtype).eps * jnp.maximum(abs(origin), dt)
+        at_t0 = self._history(edge + jnp.zeros_like(before))
+        past = self._history(edge - jnp.maximum(before, 0) * dt)
         # A history that jumps to y0 is ramped over the step that holds the jump, so
         # that the solution moves continuously with the delay.
         return past - at_t0 + jnp.clip(before + 0.5, 0, 1) * (at_t0 - self._y0[None])

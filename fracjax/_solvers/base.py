@@ -7,9 +7,8 @@ from typing import NamedTuple
 import equinox as eqx
 from jaxtyping import Array, Float, Inexact
 
+from .._arrays import State
 from .._memory.rules import AbstractRule
-
-State = Inexact[Array, "*state"]
 
 
 class Step(NamedTuple):

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from jaxtyping import Array, Float, Inexact
 
+from .._arrays import State
 from .._memory.rules import AbstractRule, RectangleRule, TrapezoidRule
-from .base import AbstractFixedStepSolver, State, Step
+from .base import AbstractFixedStepSolver, Step
 
 
 class PECE(AbstractFixedStepSolver):

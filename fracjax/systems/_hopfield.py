@@ -51,6 +51,8 @@ def _network(
             f"B has shape {B.shape} and C has shape {C.shape}, but y0 has shape "
             f"{x.shape}. Give hopfield() square B and C with one row per neuron."
         )
+    if lag.shape != x.shape:
+        raise ValueError("The network has one delay. Give delay as a single number.")
     return -args["a"] * x + _drive(B, x) + _drive(C, lag) + args["I"]
 
 

@@ -1,0 +1,103 @@
+"""Finding the maxima of a batch of signals, one block of samples at a time."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+Lanes = Float[Array, " lanes"]
+
+# A turn smaller than this many roundings of the signal's size is noise.
+_ROUNDINGS = 32
+
+
+class PeakFinder(NamedTuple):
+    """The search so far.
+
+    Attributes:
+        latest: the last two samples.
+        size: the largest magnitude seen.
+        rising: whether the last confirmed turn was upward.
+        extreme: the highest or lowest sample since that turn.
+        candidate: the refined top since that turn, or NaN if it is not to be counted.
+        kept: a ring of the maxima, of which there were `total`.
+    """
+
+    latest: Float[Array, "2 lanes"]
+    size: Lanes
+    rising: Bool[Array, " lanes"]
+    extreme: Lanes
+    candidate: Lanes
+    kept: Float[Array, "lanes keep"]
+    total: Int[Array, " lanes"]
+
+
+def peak_finder(first: Lanes, keep: int) -> PeakFinder:
+    """Start from the first sample, with room for `keep` maxima."""
+    kept = jnp.full((len(first), keep), jnp.nan)
+    count = jnp.zeros(len(first), jnp.int32)
+    latest = jnp.stack([first, first])
+    return PeakFinder(latest, abs(first), count > 0, first, kept[:, 0], kept, count)
+
+
+def find_peaks(
+    finder: PeakFinder,
+    samples: Float[Array, "block lanes"],
+    counted: Bool[Array, " block"],
+) -> PeakFinder:
+    """Take in samples. `counted[i]` says if a top just before sample i is wanted."""
+    x = jnp.concatenate([finder.latest, samples])
+    size = jnp.maximum(finder.size, abs(samples[-1]))
+    noise = _ROUNDINGS * jnp.finfo(x.dtype).eps * size
+    tops = jnp.where(counted[:, None], _vertex(x[:-2], x[1:-1], x[2:]), jnp.nan)
+
+    def follow(state: Any, inputs: Any) -> tuple[Any, Lanes]:
+        (rising, extreme, candidate), (here, after, top) = state, inputs
+        beyond = jnp.where(rising, here > extreme, here < extreme)
+        extreme = jnp.where(beyond, here, extreme)
+        candidate = jnp.where(beyond, top, candidate)
+        turns = jnp.where(rising, extreme - after, after - extreme) > noise
+        found = jnp.where(rising & turns, candidate, jnp.nan)
+        return (rising ^ turns, extreme, candidate), found
+
+    state = finder.rising, finder.extreme, finder.candidate
+    (rising, extreme, candidate), found = lax.scan(
+        follow, state, (x[1:-1], x[2:], tops)
+    )
+    kept, count = _record(finder.kept, finder.total, found)
+    return PeakFinder(x[-2:], size, rising, extreme, candidate, kept, count)
+
+
+def _record(
+    kept: Float[Array, "lanes keep"],
+    count: Int[Array, " lanes"],
+    found: Float[Array, "block lanes"],
+) -> tuple[Array, Array]:
+    """Append the values of `found` that are not NaN to each lane's ring.
+
+    A lane seldom has two in one block, so taking one per lane at a time scatters far
+    less than offering every step would.
+    """
+    (lanes, keep), none = kept.shape, len(found)
+    position = jnp.arange(none, dtype=jnp.int32)[:, None]
+
+    def following(after: Array) -> Int[Array, " lanes"]:
+        return jnp.where(~jnp.isnan(found) & (position > after), position, none).min(0)
+
+    def append(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        kept, count, at = state
+        values = jnp.take_along_axis(found, at[None], 0, mode="clip")[0]
+        slot = jnp.where(at < none, count % keep, keep)
+        kept = kept.at[jnp.arange(lanes), slot].set(values, mode="drop")
+        return kept, count + (at < none), following(at[None])
+
+    state = kept, count, following(jnp.array(-1))
+    return lax.while_loop(lambda state: (state[2] < none).any(), append, state)[:2]
+
+
+def _vertex(left: Array, middle: Array, right: Array) -> Array:
+    """The top of the parabola through three even samples, if the middle is highest."""
+    rise, fall = middle - left, middle - right
+    lift = (rise - fall) * ((rise - fall) / (8 * (rise + fall)))
+    return middle + jnp.where((rise > 0) & (fall >= 0), lift, 0)
