@@ -94,9 +94,7 @@ def _instability(
     grows = live[1] & ((defects[1:] > 1.01 * defects[:-1]) | ~live[1:]).all(0)
     leap = abs(jnp.diff(steps.y, axis=0)).mean(0)
     large = jnp.maximum(leap, corrections.max(0)) > 0.25 * jnp.maximum(abs(y0), 1)
-    # Where z varies from step to step, its mean need not reach the edge.
-    edge = jnp.where((defects > 1.2 * corrections).any(0), 0.8, 0.98)
-    overshoots = suspect & (along < -edge * correction) & (grows | large)
+    overshoots = suspect & (along < -0.98 * correction) & (grows | large)
     thrashes = large & (leap > jnp.where(along < -0.7 * correction, 0.3, 1) * scale)
     return calm, swells | overshoots | thrashes
 

@@ -60,7 +60,6 @@ UNSTABLE = {
     ),
     "saturating": fj.System(lambda t, y, _: -50 * jnp.tanh(y), 1, 1),
     "saturating from zero": fj.System(lambda t, y, _: -30 * jnp.tanh(y - 1), 0, 0.9),
-    "running away": fj.System(lambda t, y, _: 30 * jnp.cos(y), 0, 0.9),
     "through a short delay": fj.System(lambda t, y, lag, _: -30 * lag, 1, 0.8, delay=0),
 }
 

@@ -15,7 +15,7 @@ from .._errors import device_memory
 Changes = dict[str, np.ndarray]
 
 _VECTOR_WIDTH = 8
-_CPU_LANES = 128
+_CPU_LANES = 64
 _CPU_VALUES = 1024  # A wider state no longer keeps its modes in a core's cache.
 
 
