@@ -36,9 +36,15 @@ class PeakFinder(NamedTuple):
 def peak_finder(first: Lanes, keep: int) -> PeakFinder:
     """Start from the first sample, with room for `keep` maxima."""
     kept = jnp.full((len(first), keep), jnp.nan)
-    count = jnp.zeros(len(first), jnp.int32)
-    latest = jnp.stack([first, first])
-    return PeakFinder(latest, abs(first), count > 0, first, kept[:, 0], kept, count)
+    return PeakFinder(
+        latest=jnp.stack([first, first]),
+        size=abs(first),
+        rising=jnp.zeros(len(first), bool),
+        extreme=first,
+        candidate=kept[:, 0],
+        kept=kept,
+        total=jnp.zeros(len(first), jnp.int32),
+    )
 
 
 def find_peaks(

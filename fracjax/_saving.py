@@ -129,9 +129,8 @@ def _some_nodes(wanted: Int[Array, " saved"]) -> Fold:
         # A masked sum, as the gradient of a gather would leave the compiled loop.
         picks = leading(offsets[None] == jnp.arange(BLOCK)[:, None], ys.ndim + 1)
         due = jnp.where(picks, ys[:, None], 0).sum(0)
-        return fill_rows(saved, done, due), done + (offsets < BLOCK).sum(
-            dtype=jnp.int32
-        )
+        taken = (offsets < BLOCK).sum(dtype=jnp.int32)
+        return fill_rows(saved, done, due), done + taken
 
     return Fold(start, update, lambda value: value[0][: len(wanted)])
 

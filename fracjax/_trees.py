@@ -69,8 +69,7 @@ def _as_arg(leaf: Any) -> Any:
     if eqx.is_array(leaf) and not eqx.is_inexact_array(leaf):
         one_integer = leaf.ndim == 0 and jnp.issubdtype(leaf.dtype, jnp.integer)
         return as_inexact("args", leaf) if one_integer else leaf
-    array_like = hasattr(leaf, "__array__") or isinstance(leaf, Tracer)
-    if array_like or isinstance(leaf, numbers.Number | list):
+    if hasattr(leaf, "__array__") or isinstance(leaf, numbers.Number | list):
         return as_inexact("args", leaf)
     # Its numbers would be compiled in as constants, and later changes to them ignored.
     raise TypeError(

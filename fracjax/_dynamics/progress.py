@@ -32,11 +32,8 @@ class Progress:
         self._bar = tqdm(
             total=chunks, delay=_QUIET_SECONDS, disable=not shown, bar_format=_FORMAT
         )
-        self._chunks, self._number, self._lock = (
-            chunks,
-            next(_tickets),
-            threading.Lock(),
-        )
+        self._number = next(_tickets)
+        self._lock = threading.Lock()
         within = shown and values_per_chunk > _LONG_CHUNK
         self.ticket = np.int32(self._number) if within else None
 
@@ -54,7 +51,7 @@ class Progress:
 
     def _advance(self, share: float) -> None:
         with self._lock:
-            self._bar.update(min(share, self._chunks - self._bar.n))
+            self._bar.update(min(share, self._bar.total - self._bar.n))
 
 
 def reporter(ticket: Array | None) -> Callable[[float], None] | None:
