@@ -8,31 +8,31 @@ from ._calculus.operators import (
     grunwald_letnikov_derivative,
     riemann_liouville_derivative,
 )
-from ._dynamics.basins import Basins, basins
-from ._dynamics.bifurcation import bifurcation
-from ._dynamics.continuation import Continuation, continuation
-from ._dynamics.results import Bifurcation, Sweep
-from ._dynamics.single import classify, lyapunov
-from ._dynamics.stability.boundary import stability_boundary
-from ._dynamics.stability.equilibria import equilibria
-from ._dynamics.stability.verdict import Stability, stability
-from ._dynamics.sweep import SweepWarning, sweep
-from ._fitting.constrained import Profile
-from ._fitting.fit import FitWarning, fit
-from ._fitting.result import Comparison, Fit
-from ._multi_term import multi_term
-from ._orders import VariableOrder
-from ._reset import Reset
-from ._results import RESULTS, SolveError
-from ._signal import Signal
-from ._solution import Solution
-from ._solve import solve
+from ._equation.multi_term import multi_term
+from ._equation.orders import VariableOrder
+from ._equation.reset import Reset
+from ._equation.signal import Signal
+from ._equation.system import System
+from ._fit.constrained import Profile
+from ._fit.fit import FitWarning, fit
+from ._fit.result import Comparison, Fit
+from ._output.results import RESULTS, SolveError
+from ._simulate.solution import Solution
+from ._simulate.solve import solve
 from ._solvers.collocation import Collocation
 from ._solvers.grunwald_letnikov import GrunwaldLetnikov
 from ._solvers.l1 import L1
 from ._solvers.pece import PECE
 from ._solvers.trapezoid import Trapezoid
-from ._system import System
+from ._stability.boundary import stability_boundary
+from ._stability.equilibria import equilibria
+from ._stability.verdict import Stability, stability
+from ._sweep.basins import Basins, basins
+from ._sweep.bifurcation import bifurcation
+from ._sweep.continuation import Continuation, continuation
+from ._sweep.results import Bifurcation, Sweep
+from ._sweep.single import classify, lyapunov
+from ._sweep.sweep import SweepWarning, sweep
 
 __all__ = [
     "L1",

@@ -15,8 +15,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Inexact
 
-from .._errors import any_in_batch
-from .._platform import full_precision
+from .._jax.platform import full_precision
+from .._jax.tracers import any_in_batch
 
 # Time is the last axis. The other axes of the weights broadcast against the signal's.
 Sampled = Inexact[Array, "*batch n"]

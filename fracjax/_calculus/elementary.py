@@ -7,7 +7,7 @@ from jax import lax
 from jax.scipy.special import gammaln
 from jaxtyping import Array, Complex, Float
 
-from .._arrays import horner
+from .polynomials import horner
 
 Real = Float[Array, "*shape"]
 Number = Complex[Array, "*shape"]

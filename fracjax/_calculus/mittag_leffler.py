@@ -6,8 +6,8 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, Inexact
 
-from .._errors import check_fits, guard
-from .._trees import as_inexact, as_real
+from .._input.arrays import as_inexact, as_real
+from .._input.checks import check_fits, guard
 from .contour import laplace_inverse
 from .pointwise import pointwise
 from .series import Argument, Scalar, power_series

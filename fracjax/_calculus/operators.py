@@ -8,8 +8,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Inexact
 
-from .._errors import guard
-from .._trees import as_inexact
+from .._input.arrays import as_inexact
+from .._input.checks import guard
 from .convolution import Power, Sampled, convolve, convolve_growing, delayed, positions
 from .samples import Samples, as_samples, per_component
 from .weights import Step, binomial_weights, interval_weights, power_over_gamma

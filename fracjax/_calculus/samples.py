@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Inexact
 
-from .._errors import check_fits, guard
-from .._trees import as_inexact, as_real
+from .._input.arrays import as_inexact, as_real
+from .._input.checks import check_fits, guard
 from .convolution import Power, Sampled
 from .weights import Step
 

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Inexact
 
-from .._arrays import horner
 from .elementary import reciprocal_gamma
+from .polynomials import horner
 
 Scalar = Float[Array, ""]
 Argument = Inexact[Array, ""]

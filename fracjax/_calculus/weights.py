@@ -4,8 +4,8 @@ import jax.numpy as jnp
 from jax.scipy.special import gammaln
 from jaxtyping import Array, Float
 
-from .._arrays import horner
 from .convolution import Power, Weights, positions
+from .polynomials import horner
 
 Step = Float[Array, ""]
 

@@ -6,9 +6,9 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Inexact, Int
 
-from .._arrays import State
-from .._grid import Grid
+from .._input.states import State
 from .basis import Basis, exponential_basis
+from .grid import Grid
 
 Known = Inexact[Array, "rules *state"]
 Newest = Float[Array, "rules *#state"]

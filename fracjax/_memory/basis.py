@@ -21,7 +21,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from .._arrays import polynomial
+from .._calculus.polynomials import polynomial
 from .gamma import inverse_factorial
 
 _SLOWEST = 0.12  # The slowest rate above zero, times the longest time.

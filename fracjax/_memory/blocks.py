@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Inexact, Int
 
-from .._rows import rows
+from .._jax.rows import rows
 
 BLOCK = 8
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from .._platform import full_precision
+from .._jax.platform import full_precision
 from .basis import Basis, kernel_weights, split_order
 from .gamma import inverse_factorial
 from .legendre import (

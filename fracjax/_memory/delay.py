@@ -10,10 +10,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Inexact, Int
 
-from .._arrays import Lagged, Node, State, leading
-from .._grid import Grid
-from .._rows import rows, set_rows, take_rows
+from .._input.states import Lagged, Node, State, leading
+from .._jax.rows import rows, set_rows, take_rows
 from .blocks import BLOCK, push, sliding
+from .grid import Grid
 
 Ring = Inexact[Array, "slots *state"]
 Delays = Float[Array, "delays *#state"]

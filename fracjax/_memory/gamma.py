@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from scipy.special import rgamma
 
-from .._arrays import polynomial
+from .._calculus.polynomials import polynomial
 
 
 def _departure(u: Any) -> Any:

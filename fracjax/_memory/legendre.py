@@ -8,8 +8,8 @@ from jaxtyping import Array, Float
 from numpy.polynomial import legendre
 from scipy.special import roots_jacobi
 
-from .._arrays import horner
-from .._platform import full_precision
+from .._calculus.polynomials import horner
+from .._jax.platform import full_precision
 from .gamma import inverse_factorial
 
 STAGES = 8

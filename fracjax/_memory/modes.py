@@ -12,14 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Inexact, Int
 
-from .._arrays import State, leading
-from .._grid import Grid
-from .._platform import full_precision, on_cpu
-from .._rows import rows
+from .._input.states import State, leading
+from .._jax.platform import full_precision, on_cpu
+from .._jax.products import each_row
+from .._jax.rows import rows
 from .base import AbstractMemory, Known, Newest, grid_basis
 from .basis import kernel_weights, split_order
 from .blocks import BLOCK, push, sliding
-from .products import each_row
+from .grid import Grid
 from .rules import AbstractRule, closed_forms
 
 # Up to this many components, one matrix-vector product each beats a matrix product on

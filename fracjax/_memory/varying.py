@@ -14,10 +14,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Inexact, Int
 
-from .._arrays import State, leading
-from .._grid import Grid
+from .._input.states import State, leading
 from .base import AbstractMemory, Known, Newest, grid_basis
 from .basis import split_order
+from .grid import Grid
 from .rules import AbstractRule, RectangleRule, closed_forms
 from .weighing import KEEPS_SUMS, Kernel, kernel_of, weighed
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import equinox as eqx
 from jaxtyping import Array, Bool
 
-from .._arrays import State
+from .._input.states import State
 from .._memory.base import Known, Newest
 from .._memory.rules import AbstractRule
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .._orders import form_of
-from .._system import System
+from .._equation.orders import form_of
+from .._equation.system import System
 from .base import AbstractFixedStepSolver
 from .collocation import Collocation
 from .l1 import L1

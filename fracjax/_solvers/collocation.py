@@ -10,12 +10,12 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from .._arrays import horner
-from .._errors import concrete
-from .._grid import static_number
+from .._calculus.polynomials import horner
+from .._input.arrays import as_real
+from .._input.checks import static_number
+from .._jax.tracers import concrete
 from .._memory.legendre import STAGES
-from .._results import RESULTS
-from .._trees import as_real
+from .._output.results import RESULTS
 from .collocation_step import TO_POWERS, Attempt, Progress, Setting, combine
 from .linear import Vector
 

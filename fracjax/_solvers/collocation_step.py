@@ -12,10 +12,11 @@ from numpy.polynomial import legendre
 
 from .._memory.continuous import ContinuousMemory, Length, Past, Stages
 from .._memory.legendre import NODES, POINTS, STAGES, TO_COEFFICIENTS
-from .._results import RESULTS
+from .._output.results import RESULTS
 from . import linear
+from .implicit_function import Residual
 from .linear import Vector
-from .newton import DENSE, Inverter, Residual, find_root
+from .newton import DENSE, Inverter, find_root
 from .stages import krylov_inverter
 
 Time = Float[Array, ""]

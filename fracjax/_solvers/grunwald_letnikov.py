@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from jax import lax
 
-from .._arrays import State
+from .._input.states import State
 from .._memory.rules import AbstractRule, BinomialRule
 from .base import AbstractFixedStepSolver, Equation, Step
 

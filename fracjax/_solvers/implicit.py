@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from .._arrays import State
+from .._input.states import State, from_real, to_real
 from .base import AbstractFixedStepSolver, Equation, Step
-from .linear import Matrix, Vector, from_real, identity, to_real
+from .linear import Matrix, Vector, identity
 from .newton import DENSE, find_root
 
 _MOST_ITERATIONS = 200

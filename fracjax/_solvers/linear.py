@@ -5,11 +5,11 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Inexact
+from jaxtyping import Array, Float
 
-from .._arrays import leading
-from .._platform import full_precision, on_cpu
-from .._rows import rows
+from .._input.states import leading
+from .._jax.platform import full_precision, on_cpu
+from .._jax.rows import rows
 
 Vector = Float[Array, "size *lanes"]
 Matrix = Float[Array, "size size *lanes"]
@@ -55,16 +55,6 @@ def solve(linear: Callable[[Vector], Vector], b: Vector) -> Vector:
         return times(inverse(matrix_of(linear, b)), b)
 
     return lax.custom_linear_solve(linear, b, dense, dense)
-
-
-def to_real(x: Inexact[Array, "size *lanes"]) -> Float[Array, "parts *lanes"]:
-    """Real and imaginary parts as unknowns of their own: f need not be analytic."""
-    return jnp.concatenate([x.real, x.imag]) if jnp.iscomplexobj(x) else x
-
-
-def from_real(parts: Float[Array, "parts *lanes"], like: Array) -> Array:
-    """The inverse of `to_real`."""
-    return lax.complex(*jnp.split(parts, 2)) if jnp.iscomplexobj(like) else parts
 
 
 def _eliminate(k: Array, augmented: Array) -> Array:

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from .. import _kernel
+from .._jax import kernel
 from . import linear
 from .implicit_function import Residual, implicit_root
 from .linear import Vector
@@ -82,7 +82,7 @@ def find_root(
 
     def iterate(x: Vector) -> tuple[Vector, Any]:
         method = _Newton(residual, inverter, weights)
-        end = _kernel.while_loop(
+        end = kernel.while_loop(
             lambda search: (search.size > 1).any() & (search.tries < most),
             method.advance,
             method.begin(x, prepared),

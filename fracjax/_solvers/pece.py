@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from .._arrays import State
+from .._input.states import State
 from .._memory.rules import AbstractRule, RectangleRule, TrapezoidRule
 from .base import AbstractFixedStepSolver, Equation, Step
 

@@ -18,8 +18,9 @@ from jax.scipy.sparse.linalg import gmres
 from jaxtyping import Array, Float
 
 from . import linear
+from .implicit_function import Residual
 from .linear import Vector
-from .newton import Inverter, Residual
+from .newton import Inverter
 
 Weights = Float[Array, "nodes nodes #size"]
 Linear = Callable[[Vector], Vector]

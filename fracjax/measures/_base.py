@@ -9,11 +9,12 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from .._components import Component, component_names, labelled_columns
-from .._fold import Fold
-from .._grid import Grid, static_number
-from .._problem import Problem
-from .._system import System
+from .._equation.system import System
+from .._input.checks import static_number
+from .._input.components import Component, component_names, labelled_columns
+from .._memory.grid import Grid
+from .._simulate.accumulator import Fold
+from .._simulate.problem import Problem
 
 # For each name, the dimensions after those of the members, and the values.
 Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]

@@ -10,14 +10,14 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, PyTree
 
-from .._arrays import State, unflatten
-from .._callables import check_signature
-from .._components import Component, component_names, labelled_columns
-from .._fold import Fold, Nodes
-from .._grid import Grid
-from .._problem import Problem
-from .._system import System
-from .._trees import as_state
+from .._equation.system import System
+from .._input.arrays import as_state
+from .._input.components import Component, component_names, labelled_columns
+from .._input.functions import check_signature
+from .._input.states import State, unflatten
+from .._memory.grid import Grid
+from .._simulate.accumulator import Fold, Nodes
+from .._simulate.problem import Problem
 from ._base import (
     AbstractMeasure,
     Series,

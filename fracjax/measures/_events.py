@@ -9,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from .._arrays import State, unflatten
-from .._callables import check_signature
-from .._components import Component, component_index, component_names, is_complex
-from .._errors import read_count
-from .._fold import Fold, Nodes
-from .._grid import Grid
-from .._problem import Problem
-from .._system import System
+from .._equation.system import System
+from .._input.checks import read_count
+from .._input.components import Component, component_index, component_names, is_complex
+from .._input.functions import check_signature
+from .._input.states import State, unflatten
+from .._memory.grid import Grid
+from .._simulate.accumulator import Fold, Nodes
+from .._simulate.problem import Problem
 from ._base import (
     AbstractMeasure,
     Points,

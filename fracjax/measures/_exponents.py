@@ -9,15 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from .. import _figures
-from .._arrays import State
-from .._components import Component, is_complex, labelled_columns
-from .._errors import read_count
-from .._fold import Fold, Nodes
-from .._grid import Grid, static_number
+from .._equation.system import System
+from .._input.checks import read_count, static_number
+from .._input.components import Component, is_complex, labelled_columns
+from .._input.states import State
 from .._memory.blocks import BLOCK
-from .._problem import Problem
-from .._system import System
+from .._memory.grid import Grid
+from .._plot import figures
+from .._simulate.accumulator import Fold, Nodes
+from .._simulate.problem import Problem
 from ._base import (
     AbstractMeasure,
     Printed,
@@ -59,10 +59,10 @@ class Exponents(Printed):
         pairs = enumerate(zip(self.exponents, self.error, strict=True), start=1)
         names = [f"λ{i} = {value:.4g} ± {error:.2g}" for i, (value, error) in pairs]
         running = list(np.asarray(self.running).T)
-        ax = _figures.curves(ax, "t", np.asarray(self.ts), names, running, style)
-        _figures.zero_line(ax)
-        _figures.label_axes(ax, "t", "running estimate")
-        _figures.legend(ax)
+        ax = figures.curves(ax, "t", np.asarray(self.ts), names, running, style)
+        figures.zero_line(ax)
+        figures.label_axes(ax, "t", "running estimate")
+        figures.legend(ax)
         return ax
 
 

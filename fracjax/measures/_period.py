@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PyTree
 
-from .._arrays import State
-from .._components import Component
-from .._fold import Fold, Nodes, together
-from .._grid import Grid
-from .._problem import Problem
-from .._system import System
+from .._equation.system import System
+from .._input.components import Component
+from .._input.states import State
+from .._memory.grid import Grid
+from .._simulate.accumulator import Fold, Nodes, together
+from .._simulate.problem import Problem
 from ._base import (
     AbstractMeasure,
     Classes,

@@ -5,11 +5,11 @@ from typing import Any
 
 import equinox as eqx
 
-from .._components import Component
-from .._fold import Fold, together
-from .._grid import Grid
-from .._problem import Problem
-from .._system import System
+from .._equation.system import System
+from .._input.components import Component
+from .._memory.grid import Grid
+from .._simulate.accumulator import Fold, together
+from .._simulate.problem import Problem
 from ._base import AbstractMeasure, Variables, View
 from ._states import Final
 

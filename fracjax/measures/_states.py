@@ -6,13 +6,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PyTree
 
-from .._arrays import State, leading, unflatten
-from .._components import Component
-from .._fold import Fold, Nodes
-from .._grid import Grid
-from .._problem import Problem
-from .._solvers.linear import from_real, to_real
-from .._system import System
+from .._equation.system import System
+from .._input.components import Component
+from .._input.states import State, from_real, leading, to_real, unflatten
+from .._memory.grid import Grid
+from .._simulate.accumulator import Fold, Nodes
+from .._simulate.problem import Problem
 from ._base import (
     AbstractMeasure,
     Printed,

@@ -7,8 +7,8 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from .._errors import guard
-from .._trees import as_real
+from .._input.arrays import as_real
+from .._input.checks import guard
 
 
 class Bounded(eqx.Module):

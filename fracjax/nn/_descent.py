@@ -11,7 +11,7 @@ import optax
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from .._trees import describe
+from .._input.arrays import describe
 from ._inputs import sample_count
 
 Loss = Callable[[Any, Any], Float[Array, ""]]

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from .._trees import as_inexact, describe, is_scalar
+from .._input.arrays import as_inexact, describe, is_scalar
 
 
 def read_data(name: str, data: Any) -> PyTree[Array]:

@@ -10,10 +10,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from .._callables import check_signature
-from .._errors import read_count
-from .._platform import full_precision
-from .._trees import as_real, is_scalar
+from .._input.arrays import as_real, is_scalar
+from .._input.checks import read_count
+from .._input.functions import check_signature
+from .._jax.platform import full_precision
 from ._activations import RLFSigmoid
 from ._inputs import outline, read_key
 

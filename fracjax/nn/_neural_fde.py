@@ -9,17 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from .._callables import check_signature, field_at
-from .._delays import delay_bound, delay_checks, read_delays
-from .._errors import check_all, concrete, guard, is_finite
-from .._grid import static_number
-from .._printing import fields_summary, spread
-from .._saving import read_times
-from .._solve import solve
+from .._equation.delays import delay_bound, delay_checks, read_delays
+from .._equation.system import System
+from .._input.arrays import as_args, as_function, as_real
+from .._input.checks import check_all, guard, is_finite, static_number
+from .._input.functions import check_signature, field_at
+from .._jax.tracers import concrete
+from .._output.summaries import fields_summary, spread
+from .._simulate.saving import read_times
+from .._simulate.solve import solve
 from .._solvers.base import AbstractFixedStepSolver
 from .._solvers.implicit import AbstractImplicitSolver
-from .._system import System
-from .._trees import as_args, as_function, as_real
 from ._bounded import Bounded
 from ._inputs import outline
 

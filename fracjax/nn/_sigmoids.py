@@ -16,10 +16,10 @@ from jax.scipy.special import gamma
 from jaxtyping import Array, Float
 from scipy.special import zeta
 
-from .._arrays import horner
-from .._errors import guard
-from .._platform import full_precision
-from .._trees import as_real
+from .._calculus.polynomials import horner
+from .._input.arrays import as_real
+from .._input.checks import guard
+from .._jax.platform import full_precision
 
 Reading = Literal["odd", "even"]
 Values = Float[Array, "*shape"]

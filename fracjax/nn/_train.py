@@ -12,10 +12,11 @@ import optax
 from jax.core import Tracer
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from .._callables import check_signature
-from .._dynamics.progress import late_bar
-from .._errors import check_fits, concrete, read_count
-from .._staleness import current_values
+from .._input.checks import check_fits, read_count
+from .._input.functions import check_signature
+from .._jax.programs import current_values
+from .._jax.tracers import concrete
+from .._output.progress import late_bar
 from ._descent import Descent, Loss, State
 from ._inputs import read_data, read_key, sample_count, with_columns_of
 from ._training import Training, hand_over, report_failure

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from .. import _figures
-from .._errors import concrete
-from .._printing import counted, extremes, summary
+from .._jax.tracers import concrete
+from .._output.summaries import counted, extremes, summary
+from .._plot import figures
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -55,17 +55,17 @@ class Training(eqx.Module):
 
     def plot(self, ax: "Axes | None" = None, **style: Any) -> "Axes":
         """Draw the losses against the epoch, with a line for each member."""
-        ax = _figures.axes_or_new(ax)
+        ax = figures.axes_or_new(ax)
         named = {"training": self.losses, "validation": self.validation_losses}
         for index, (name, losses) in enumerate(named.items()):
             if losses is not None:
                 columns = np.reshape(losses, (-1, losses.shape[-1])).T
                 epochs = np.arange(1, len(columns) + 1)
                 look = {"label": name, "color": f"C{index}", "linewidth": 1}
-                _figures.draw(ax, (epochs, columns), look, style)
+                figures.draw(ax, (epochs, columns), look, style)
         ax.set_yscale("linear" if np.any(self.losses <= 0) else "log")
-        _figures.label_axes(ax, "epoch", "loss")
-        _figures.legend(ax)
+        figures.label_axes(ax, "epoch", "loss")
+        figures.legend(ax)
         return ax
 
 

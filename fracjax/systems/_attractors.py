@@ -4,7 +4,7 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from .._system import System
+from .._equation.system import System
 from ._types import Args, Scalar, Triple
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
-from .._orders import VariableOrder
-from .._system import System
+from .._equation.orders import VariableOrder
+from .._equation.system import System
 from ._types import Scalar, Triple
 
 

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from .._system import System
-from .._trees import as_real
+from .._equation.system import System
+from .._input.arrays import as_real
 from ._types import Scalar
 
 Vector = Float[Array, " neurons"]

@@ -6,10 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from .._errors import read_count
-from .._multi_term import multi_term
-from .._signal import Signal
-from .._system import System
+from .._equation.multi_term import multi_term
+from .._equation.signal import Signal
+from .._equation.system import System
+from .._input.checks import read_count
 from ._types import Args, Scalar
 
 Profile = Float[Array, " points"]

@@ -5,8 +5,8 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from .._reset import Reset
-from .._system import System
+from .._equation.reset import Reset
+from .._equation.system import System
 from ._types import Args, Pair, Scalar, Triple
 
 

@@ -6,11 +6,11 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
 
-from ..._callables import shaped_like
-from ..._errors import guard
-from ..._instability import JudgedInPart
-from ..._system import System
-from ..._trees import as_function, as_real
+from ..._equation.system import System
+from ..._input.arrays import as_function, as_real
+from ..._input.checks import guard
+from ..._input.functions import shaped_like
+from ..._simulate.instability import JudgedInPart
 from .curve import Curve, Table
 from .network import Vector, Window, times
 

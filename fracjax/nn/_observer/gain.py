@@ -9,14 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ..._components import Component, component_indices
-from ..._dynamics.stability.characteristic import Characteristic
-from ..._dynamics.stability.spectrum import spectrum
-from ..._dynamics.stability.verdict import STABLE, verdict_of
-from ..._errors import concrete, guard, is_finite
-from ..._orders import is_order
-from ..._system import System
-from ..._trees import as_real
+from ..._equation.orders import is_order
+from ..._equation.system import System
+from ..._input.arrays import as_real
+from ..._input.checks import guard, is_finite
+from ..._input.components import Component, component_indices
+from ..._jax.tracers import concrete
+from ..._stability.characteristic import Characteristic
+from ..._stability.spectrum import spectrum
+from ..._stability.verdict import STABLE, verdict_of
 
 Square = Float[Array, "size size"]
 

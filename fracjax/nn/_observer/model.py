@@ -11,18 +11,19 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..._callables import check_signature
-from ..._components import Component, component_names
-from ..._errors import concrete, guard, read_count
-from ..._grid import fresh_grid, static_number
-from ..._orders import form_of, order_checks
-from ..._printing import fields_summary
-from ..._saving import read_times
-from ..._solution import Solution
-from ..._solve import solve
+from ..._equation.orders import form_of, order_checks
+from ..._equation.system import System
+from ..._input.arrays import as_function, as_real
+from ..._input.checks import guard, read_count, static_number
+from ..._input.components import Component, component_names
+from ..._input.functions import check_signature
+from ..._jax.tracers import concrete
+from ..._memory.grid import fresh_grid
+from ..._output.summaries import fields_summary
+from ..._simulate.saving import read_times
+from ..._simulate.solution import Solution
+from ..._simulate.solve import solve
 from ..._solvers.base import AbstractFixedStepSolver
-from ..._system import System
-from ..._trees import as_function, as_real
 from .._inputs import read_key
 from .._training import Training
 from .curve import curve_through
@@ -30,13 +31,7 @@ from .equation import Law, observer_system, read_law
 from .fitting import descend, standardised, without_horizon
 from .gain import Feedback, read_feedback, read_linear
 from .network import Network, Vector
-from .record import (
-    Records,
-    read_horizon,
-    read_measurements,
-    read_start,
-    span_of,
-)
+from .record import Records, read_horizon, read_measurements, read_start, span_of
 
 
 class NARXObserver(eqx.Module):

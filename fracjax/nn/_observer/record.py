@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ..._components import check_column_order
-from ..._errors import concrete, guard, is_finite
-from ..._grid import static_number
-from ..._trees import as_real
+from ..._input.arrays import as_real
+from ..._input.checks import guard, is_finite, static_number
+from ..._input.components import check_column_order
+from ..._jax.tracers import concrete
 from .curve import Times
 
 

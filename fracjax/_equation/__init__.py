@@ -1,0 +1,1 @@
+"""`System` and its parts: what an equation is, apart from how it is solved."""

@@ -1,0 +1,1 @@
+"""What users are told: how a run ended, printed summaries and progress bars."""

@@ -1,0 +1,99 @@
+"""What a solve returns."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PyTree
+
+from .._input.components import Component, component_names, labelled_columns
+from .._jax.tracers import concrete
+from .._output.results import RESULTS
+from .._output.summaries import solution_summary
+from .._plot import figures
+from .checkpoint import Checkpoint
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Solution(eqx.Module):
+    """The result of `solve`.
+
+    Attributes:
+        ts: the saved times.
+        ys: the states, with time as the leading axis of every array.
+        code: how the run ended, as a number of `RESULTS`.
+        failure_time: when the run failed, or infinity if it did not.
+        checkpoint: what `resume` continues from, if a `horizon` was declared.
+        names: the system's labels for its components.
+    """
+
+    ts: Float[Array, " saved"]
+    ys: PyTree[Array]
+    code: Int[Array, ""]
+    failure_time: Float[Array, ""]
+    checkpoint: Checkpoint | None = eqx.field(repr=False)
+    names: tuple[str, ...] | None = eqx.field(static=True)
+
+    def __repr__(self) -> str:
+        ending = self.code, self.failure_time
+        return solution_summary(self.ts, self.ys, *ending, self.names)
+
+    @property
+    def ok(self) -> Bool[Array, ""]:
+        """Whether the run succeeded."""
+        return self.code == RESULTS.successful
+
+    @property
+    def result(self) -> RESULTS | Int[Array, "*batch"]:
+        """How the run ended. A traced or batched result stays an array of numbers."""
+        seen = concrete(self.code)
+        return self.code if seen is None or seen.ndim else RESULTS(int(seen))
+
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        components: Component | Sequence[Component] | None = None,
+        **style: Any,
+    ) -> "Axes":
+        """Draw components, by index or name, over time. `style` goes to `ax.plot`."""
+        names, series = self._series(components)
+        return figures.curves(ax, "t", np.asarray(self.ts), names, series, style)
+
+    def plot_phase(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        components: Sequence[Component] | None = None,
+        transient: float = 0.0,
+        **style: Any,
+    ) -> "Axes":
+        """Draw two or three components against each other, after a `transient`.
+
+        By default these are the first three, or as many as `ax` has dimensions.
+        """
+        names, series = self._series(components)
+        if components is None:
+            count = 3 if ax is None or ax.name == "3d" else 2
+            names, series = names[:count], series[:count]
+        ts = np.asarray(self.ts)
+        late = ts >= ts.min() + transient
+        if not late.any():
+            raise ValueError(
+                f"transient = {transient:g} leaves nothing to draw. Give a shorter one."
+            )
+        return figures.portrait(ax, names, [values[late] for values in series], style)
+
+    def _series(self, components: Any) -> tuple[list[str], list[np.ndarray]]:
+        """The chosen components as real series; a complex one gives two."""
+        if self.ts.ndim != 1:
+            raise ValueError(
+                "This Solution holds a batch of runs. Pick one to plot, with "
+                "jax.tree.map(lambda x: x[i], solution)."
+            )
+        names = component_names(self.names, jax.tree.map(lambda y: y[0], self.ys))
+        return figures.real_series(labelled_columns(names, self.ys, 1, components))
