@@ -31,27 +31,27 @@ lint: $(VENV)/.dev
 	$(BIN)/pyright --pythonpath $(BIN)/python
 
 benchmark: $(VENV)/.bench
-	$(BIN)/python scripts/benchmark.py
-	$(BIN)/python scripts/benchmark_fit.py
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.fit
 
 benchmark-nn: $(VENV)/.bench-nn
-	$(BIN)/python scripts/benchmark_nn.py
-	$(BIN)/python scripts/compare_neural_ode.py
+	$(BIN)/python -m benchmarks.nn
+	$(BIN)/python -m benchmarks.neural_ode
 
 benchmark-gpu: $(VENV)/.$(CUDA)
-	$(BIN)/python scripts/benchmark_gpu.py
+	$(BIN)/python -m benchmarks.gpu
 
 survey: $(VENV)/.base
-	$(BIN)/python scripts/survey.py
+	$(BIN)/python -m benchmarks.survey
 
 work-precision: $(VENV)/.bench
-	$(BIN)/python scripts/work_precision.py
+	$(BIN)/python -m benchmarks.work_precision
 
 papers: $(VENV)/.base
-	$(BIN)/python scripts/reproduce_hopfield.py
-	$(BIN)/python scripts/reproduce_cancer_chaos.py
-	$(BIN)/python scripts/reproduce_chua_mlp.py
-	$(BIN)/python scripts/reproduce_cancer_observer.py
+	$(BIN)/python -m papers.hopfield
+	$(BIN)/python -m papers.cancer_chaos
+	$(BIN)/python -m papers.chua_mlp
+	$(BIN)/python -m papers.cancer_observer
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -139,10 +139,10 @@ def test_the_cancer_model_is_learned_and_forecast():
 
 
 def test_the_script_prints_its_tables_and_draws_its_figures(tmp_path):
-    script = Path(__file__).parents[2] / "scripts" / "reproduce_cancer_observer.py"
+    root, script = Path(__file__).parents[2], "papers.cancer_observer"
     short = ["--t1=4", "--seeds=1", "--epochs=3", f"--output={tmp_path}"]
     printed = subprocess.check_output(
-        [sys.executable, script, *short], encoding="utf-8"
+        [sys.executable, "-m", script, *short], cwd=root, encoding="utf-8"
     )
     assert "| integer law | 640, 730, 880 |" in printed
     assert "| tumour alone, also in training |" in printed

@@ -39,16 +39,11 @@ def test_demo_writes_its_figure(tmp_path):
 @pytest.mark.parametrize(
     ("script", "figures", "printed"),
     [
-        ("reproduce_hopfield.py", 6, "| 0.84 | P2 | P1 | P1 |"),
-        ("reproduce_cancer_chaos.py", 2, "stable below the order 0.89192"),
+        ("papers.hopfield", 6, "| 0.84 | P2 | P1 | P1 |"),
+        ("papers.cancer_chaos", 2, "stable below the order 0.89192"),
     ],
 )
 def test_papers_are_reproduced(tmp_path, script, figures, printed):
-    command = [
-        sys.executable,
-        ROOT / "scripts" / script,
-        "--orders=8",
-        f"--output={tmp_path}",
-    ]
-    assert printed in subprocess.check_output(command, encoding="utf-8")
+    command = [sys.executable, "-m", script, "--orders=8", f"--output={tmp_path}"]
+    assert printed in subprocess.check_output(command, cwd=ROOT, encoding="utf-8")
     assert len(list(tmp_path.glob("*.png"))) == figures

@@ -2,11 +2,11 @@
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
 
 import numba
 import numpy as np
+from numpy.typing import ArrayLike
 from pycaputo.controller import make_fixed_controller
 from pycaputo.derivatives import CaputoDerivative
 from pycaputo.events import StepCompleted
@@ -68,7 +68,12 @@ def pycaputo_pece(dt: float, steps: int) -> np.ndarray:
 
 
 def pycaputo_solve(
-    method: Callable, source: Callable, y0: Any, orders: Any, dt: float, steps: int
+    method: Callable,
+    source: Callable,
+    y0: ArrayLike,
+    orders: Iterable[float],
+    dt: float,
+    steps: int,
 ) -> np.ndarray:
     """The states that one of pycaputo's methods finds with a fixed step."""
     stepper = method(

@@ -4,16 +4,16 @@ import functools
 import platform
 from collections.abc import Callable
 
-import chua_forecast
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import torch
 from FDEint import FDEint
-from timing import Timing, measure, on_cores
 
 import fracjax as fj
+from benchmarks.timing import Timing, measure, on_cores
+from papers import chua_forecast
 
 jax.config.update("jax_platforms", "cpu")
 

@@ -1,4 +1,4 @@
-"""What the scripts that reproduce a paper's dynamics share."""
+"""Drawing and saving the figures that several reproductions have in common."""
 
 from pathlib import Path
 
@@ -12,7 +12,10 @@ from fracjax.measures import Behaviour, Lyapunov, Maxima, Period
 def diagram_with_exponent(
     system: fj.System, orders: np.ndarray, t1: float, dt: float
 ) -> tuple[Figure, Behaviour]:
-    """A bifurcation diagram over the common order, above the largest exponent."""
+    """Draw a bifurcation diagram over the common order, above the largest exponent.
+
+    Return the figure, and the behaviour that was found at each order.
+    """
     measures = [Maxima(), Lyapunov(), Period()]
     grid = fj.sweep(system, {"order": orders}, t1, dt, measure=measures)
     figure = Figure(figsize=(9, 6), layout="constrained")

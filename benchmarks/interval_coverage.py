@@ -1,10 +1,10 @@
 """Count how often the 95% intervals of `fit` hold the truth, over noisy replicates."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import signal
 
 import fracjax as fj
@@ -15,7 +15,10 @@ LEVEL = 0.02  # The noise, as a share of each component's spread.
 
 
 def count(
-    title: str, replicates: int, truth: dict[str, Any], fit: Callable[[Any], fj.Fit]
+    title: str,
+    replicates: int,
+    truth: dict[str, ArrayLike],
+    fit: Callable[[np.random.Generator], fj.Fit],
 ) -> None:
     true = np.hstack(list(truth.values()))
     errors, hits, reported = [], [], []

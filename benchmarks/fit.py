@@ -4,12 +4,12 @@ import functools
 
 import jax
 import numpy as np
-import peers
 from pycaputo.fode import caputo
 from scipy import optimize
-from timing import Timing, measure, on_cores
 
 import fracjax as fj
+from benchmarks import peers
+from benchmarks.timing import Timing, measure, on_cores
 
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_platforms", "cpu")

@@ -11,11 +11,11 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
-import peers
 from matplotlib import pyplot
-from timing import Timing, measure, on_cores, peak_megabytes
 
 import fracjax as fj
+from benchmarks import peers
+from benchmarks.timing import Timing, measure, on_cores, peak_megabytes
 
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_platforms", "cpu")

@@ -6,9 +6,9 @@ import os
 
 import jax
 import numpy as np
-from timing import measure, on_cores
 
 import fracjax as fj
+from benchmarks.timing import measure, on_cores
 
 jax.config.update("jax_enable_x64", True)
 

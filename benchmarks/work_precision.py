@@ -4,17 +4,17 @@ import argparse
 import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
-import peers
 from matplotlib.figure import Figure
 from pycaputo.fode import caputo
 from scipy.special import erfcx
-from timing import measure, on_cores
 
 import fracjax as fj
+from benchmarks import peers
+from benchmarks.timing import measure, on_cores
 
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_platforms", "cpu")
@@ -58,10 +58,10 @@ PROBLEMS = {
 }
 
 
-def our_runs(problem: Problem) -> Iterator[tuple[str, Callable[[], Any]]]:
+def our_runs(problem: Problem) -> Iterator[tuple[str, Callable[[], np.ndarray]]]:
     system = fj.System(lambda t, y, _: problem.field(*y), problem.y0, problem.orders)
 
-    def end(solver: Any, dt: float | None) -> np.ndarray:
+    def end(solver: object, dt: float | None) -> np.ndarray:
         t1 = problem.t1
         sol = fj.solve(system, t1, dt, solver=solver, ts=[t1], throw=False)
         return np.where(sol.ok, sol.ys[0], np.nan)
@@ -74,7 +74,7 @@ def our_runs(problem: Problem) -> Iterator[tuple[str, Callable[[], Any]]]:
             yield method.__name__, functools.partial(end, method(), problem.t1 / steps)
 
 
-def their_runs(problem: Problem) -> Iterator[tuple[str, Callable[[], Any]]]:
+def their_runs(problem: Problem) -> Iterator[tuple[str, Callable[[], np.ndarray]]]:
     def jacobian(t: float, y: np.ndarray) -> np.ndarray:
         return np.array(problem.jacobian(*y), float)
 

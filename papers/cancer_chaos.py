@@ -6,10 +6,10 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from diagrams import diagram_with_exponent, save
 from matplotlib.figure import Figure
 
 import fracjax as fj
+from papers.figures import diagram_with_exponent, save
 
 jax.config.update("jax_enable_x64", True)
 

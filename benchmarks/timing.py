@@ -8,9 +8,11 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
+
+Result = TypeVar("Result")
 
 
 class Timing(NamedTuple):
@@ -18,8 +20,8 @@ class Timing(NamedTuple):
     warm: float
 
 
-def measure(run: Callable[[], Any], repeats: int) -> Timing:
-    """The seconds of the first call, and of the best of `repeats` more."""
+def measure(run: Callable[[], object], repeats: int) -> Timing:
+    """Return the seconds of the first call, and of the best of `repeats` more."""
     seconds = []
     for _ in range(repeats + 1):
         start = time.perf_counter()
@@ -30,7 +32,7 @@ def measure(run: Callable[[], Any], repeats: int) -> Timing:
 
 @contextlib.contextmanager
 def peak_megabytes() -> Iterator[list[float]]:
-    """Gives a list that ends up holding the most memory that the block added."""
+    """Yield a list that ends up holding the most memory that the block added."""
 
     def resident(kind: str) -> float:
         status = Path("/proc/self/status").read_text()
@@ -44,7 +46,7 @@ def peak_megabytes() -> Iterator[list[float]]:
     peak.append(resident("VmHWM") - before)
 
 
-def on_cores(count: int, job: Callable[[], Any]) -> Any:
+def on_cores(count: int, job: Callable[[], Result]) -> Result:
     """Run `job` in a new process, since XLA sizes its threads when it starts."""
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, sorted(cores)[:count])

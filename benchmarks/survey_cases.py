@@ -2,11 +2,12 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 import fracjax as fj
 
@@ -17,11 +18,11 @@ class Case(NamedTuple):
     """`work` is the count that the time is divided by: steps × components × members."""
 
     name: str
-    run: Callable[[], Any]
+    run: Callable[[], object]
     work: int
 
 
-def ring(t: Any, x: jax.Array, args: dict) -> jax.Array:
+def ring(t: jax.Array, x: jax.Array, args: dict) -> jax.Array:
     """Lorenz-96, which takes any number of components."""
     return (jnp.roll(x, -1) - jnp.roll(x, 2)) * jnp.roll(x, 1) - x + args["forcing"]
 
@@ -30,16 +31,16 @@ def ring_of(size: int) -> fj.System:
     return fj.System(ring, np.sin(np.arange(size) + 1), 0.9, {"forcing": 4.0})
 
 
-def blood(t: Any, x: jax.Array, lag: jax.Array, args: Any) -> jax.Array:
+def blood(t: jax.Array, x: jax.Array, lag: jax.Array, args: None) -> jax.Array:
     """Mackey-Glass."""
     return 2 * lag / (1 + lag**10) - x
 
 
-def ys(system: fj.System, steps: int = STEPS, **how: Any) -> jax.Array:
+def ys(system: fj.System, steps: int = STEPS, **how: object) -> jax.Array:
     return fj.solve(system, DT * steps, DT, **how).ys
 
 
-def energy(system: fj.System, steps: int = STEPS, **how: Any) -> jax.Array:
+def energy(system: fj.System, steps: int = STEPS, **how: object) -> jax.Array:
     return (ys(system, steps, **how) ** 2).sum()
 
 
@@ -47,7 +48,7 @@ def orders(count: int) -> np.ndarray:
     return np.linspace(0.8, 0.95, count)
 
 
-def transformed(name: str, system: fj.System, **how: Any) -> Iterator[Case]:
+def transformed(name: str, system: fj.System, **how: object) -> Iterator[Case]:
     """A solve from plain Python, and under each of JAX's transformations."""
     work, run = STEPS * system.size, functools.partial(ys, **how)
     jitted = jax.jit(run)
@@ -67,7 +68,7 @@ def solvers() -> Iterator[Case]:
         yield from transformed(type(solver).__name__, lorenz, solver=solver)
     yield Case("PECE, grad without jit", lambda: jax.grad(energy)(lorenz), 3 * STEPS)
 
-    def adaptive(order: Any) -> jax.Array:
+    def adaptive(order: ArrayLike) -> jax.Array:
         return fj.solve(lorenz.replace(order=order), DT * STEPS).ys[-1, 0]
 
     mapped, reverse = jax.jit(jax.vmap(adaptive)), jax.jit(jax.grad(adaptive))
@@ -77,7 +78,7 @@ def solvers() -> Iterator[Case]:
 
 
 def equations() -> Iterator[Case]:
-    def driven(t: Any, x: jax.Array, args: dict) -> jax.Array:
+    def driven(t: jax.Array, x: jax.Array, args: dict) -> jax.Array:
         return args["u"](t) - x**3
 
     plain = fj.System(lambda t, x, args: blood(t, x, x, args), 0.5, 0.9)
@@ -154,7 +155,7 @@ def batches() -> Iterator[Case]:
         steps = min(STEPS, 2 * 10**7 // count)
         name, work, qs = f"{count:,} members", 3 * steps * count, orders(count)
 
-        def final(q: Any, steps: int = steps) -> jax.Array:
+        def final(q: ArrayLike, steps: int = steps) -> jax.Array:
             return ys(lorenz.replace(order=q), steps, save_every=steps)[-1]
 
         def swept(qs: np.ndarray = qs, steps: int = steps) -> np.ndarray:

@@ -11,10 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from diagrams import save
 from matplotlib.figure import Figure
 
 import fracjax as fj
+from papers.figures import save
 
 jax.config.update("jax_enable_x64", True)
 

@@ -5,8 +5,9 @@ import functools
 import platform
 
 import jax
-from survey_cases import GROUPS
-from timing import measure, on_cores, peak_megabytes
+
+from benchmarks.survey_cases import GROUPS
+from benchmarks.timing import measure, on_cores, peak_megabytes
 
 _SECONDS_EACH, _MOST_REPEATS = 0.5, 50
 

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from chua_forecast import Task, circuit, fit, task
-from diagrams import save
 from matplotlib.figure import Figure
 from tqdm.auto import tqdm
 
 import fracjax as fj
+from papers.chua_forecast import Task, circuit, fit, task
+from papers.figures import save
 
 jax.config.update("jax_enable_x64", True)
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
-from diagrams import save
 from matplotlib.figure import Figure
 
 import fracjax as fj
+from papers.figures import save
 
 jax.config.update("jax_enable_x64", True)
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from diagrams import diagram_with_exponent, save
 from matplotlib.figure import Figure
 
 import fracjax as fj
 from fracjax.measures import Period, Range
+from papers.figures import diagram_with_exponent, save
 
 jax.config.update("jax_enable_x64", True)
 
@@ -28,7 +28,7 @@ PAPER = {
         0.97: "DS",
     },
 }
-OWN_ORDERS = {1: [0.93, 0.945, 0.97], 2: []}  # Where the doubling really is.
+EXTRA_ORDERS = {1: [0.93, 0.945, 0.97], 2: []}  # Where the doubling really is.
 # Each figure's network, and for each panel the order and the signs of its starts.
 PORTRAITS = {
     1: (1, [(order, (1, -1)) for order in (0.82, 0.84, 0.85, 0.9)]),
@@ -57,7 +57,7 @@ def measured(
 
 def table(network: int) -> tuple[str, dict[float, str]]:
     """The table as Markdown, and the labels of the longer run."""
-    orders = sorted([*PAPER[network], *OWN_ORDERS[network]])
+    orders = sorted([*PAPER[network], *EXTRA_ORDERS[network]])
     short, long = (measured(network, orders, t1) for t1 in (T1, 10 * T1))
     lines = [
         f"| order | paper | to t = {T1} | to t = {10 * T1} | exponent |",
