@@ -3,21 +3,28 @@ VENV ?= .venv
 CUDA ?= cuda13
 BIN := $(VENV)/bin
 EXTRAS := dev notebooks docs bench bench-nn $(CUDA)
+INSTALL := $(BIN)/python -m pip install -q --no-compile
+PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test test-slow test-notebooks notebooks docs lint
+.PHONY: demo test test-slow test-core test-notebooks notebooks docs lint
 .PHONY: benchmark benchmark-gpu benchmark-nn survey work-precision papers
 
 demo: $(VENV)/.base
 	$(BIN)/python scripts/demo.py
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 -m "not slow"
+	$(PYTEST) -m "not slow"
 
+# An empty XLA_FLAGS gives the options that users have, not those of tests/conftest.py.
 test-slow: $(VENV)/.dev
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 -m "slow and not notebook"
+	$(PYTEST) -m "slow and not optimised and not notebook"
+	XLA_FLAGS= $(PYTEST) -m optimised
+
+test-core: $(VENV)/.dev
+	XLA_FLAGS= $(PYTEST) -m core
 
 test-notebooks: $(VENV)/.dev $(VENV)/.notebooks
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 -m notebook tests/test_notebooks.py
+	XLA_FLAGS= $(PYTEST) -m notebook tests/project/test_notebooks.py
 
 notebooks: $(VENV)/.notebooks
 	$(BIN)/python scripts/store_notebooks.py
@@ -57,9 +64,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.base: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e .
+	$(INSTALL) -e .
 	touch $@
 
 $(EXTRAS:%=$(VENV)/.%): $(VENV)/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e ".[$*]"
+	$(INSTALL) -e ".[$*]"
 	touch $@

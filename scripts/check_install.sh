@@ -19,7 +19,7 @@ grep -q fracjax "$work/example.py" || {
 try() {
     echo "== Installing $1"
     "$python" -m venv --clear "$work/venv"
-    "$work/venv/bin/python" -I -m pip install -q "$1"
+    "$work/venv/bin/python" -I -m pip install -q --no-compile "$1"
     (cd "$work" && MPLBACKEND=Agg venv/bin/python -I example.py)
 }
 

@@ -1,17 +1,59 @@
+"""Settings for all tests. Most of them are there to make compiling cheaper."""
+
 import gc
+import os
+from pathlib import Path
 
 import jax
 import matplotlib
 import pytest
 
+TESTS = Path(__file__).parent
+
+
+def quick_xla_flags():
+    """Options that shorten compiling by a third or more, and slow a run little."""
+    flags = [
+        "--xla_backend_optimization_level=1",
+        "--xla_llvm_disable_expensive_passes=true",
+        "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling",
+    ]
+    if jax.__version_info__ < (0, 11):  # Later releases stop at this flag.
+        flags.append("--xla_cpu_use_fusion_emitters=false")
+    return " ".join(flags)
+
+
+# Workers, scripts and notebooks inherit these. An empty XLA_FLAGS gives XLA's defaults.
+os.environ.setdefault("XLA_FLAGS", quick_xla_flags())
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(TESTS.parent / ".jax_cache"))
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+
+# This process has imported JAX already, so it is told directly.
+jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 matplotlib.use("Agg")
 
+# Tracing makes many objects that live long, and each collection would visit them all.
+gc.set_threshold(100_000, 20, 100)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """What rests on JAX's internals is checked on each release, as users compile it."""
+    for item in items:
+        if item.path.is_relative_to(TESTS / "jax_internals"):
+            item.add_marker("core")
+            if item.get_closest_marker("slow"):
+                item.add_marker("optimised")
+
 
 @pytest.fixture
 def compilations():
-    """A list that grows by a program's name with each XLA compilation."""
+    """A list that grows by a program's name whenever one is compiled or loaded."""
     jax.clear_caches()  # Or what earlier tests compiled would decide the outcome.
     events = []
 
@@ -25,8 +67,10 @@ def compilations():
 
 
 @pytest.fixture(autouse=True, scope="module")
-def _forget_compiled_code():
-    """Linux allows a process 65,530 memory mappings, and each program takes some."""
+def _limit_memory_mappings():
+    """Linux allows a process 65,530 memory mappings, and a program takes some 150."""
     yield
-    jax.clear_caches()
-    gc.collect()
+    mappings = Path("/proc/self/maps")
+    if not mappings.exists() or mappings.read_bytes().count(b"\n") > 25_000:
+        jax.clear_caches()
+        gc.collect()

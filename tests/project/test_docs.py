@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from matplotlib import image, pyplot
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.optimised]
 
 ROOT = Path(__file__).parents[2]
 PAGES = [
