@@ -1,21 +1,25 @@
-"""Ready systems. Each takes, as keywords, any change that `System.replace` takes."""
+"""Ready systems from the literature.
+
+Each function returns a `System`, and takes as keywords any change that `System.replace`
+takes. The default of each parameter is given in brackets after its name.
+"""
 
 from ._attractors import (
     arneodo,
+    chen,
     financial,
     genesio_tesi,
+    liu,
+    lorenz,
+    lu,
     newton_leipnik,
     rabinovich_fabrikant,
     rossler,
 )
-from ._cancer import cancer
-from ._chua import chua
-from ._hopfield import hopfield
 from ._linear import bagley_torvik, diffusion, relaxation
-from ._lorenz import chen, liu, lorenz, lu
-from ._neurons import fitzhugh_nagumo, hindmarsh_rose, izhikevich
-from ._oscillators import brusselator, duffing, van_der_pol
-from ._populations import lotka_volterra, mackey_glass, sir
+from ._neurons import fitzhugh_nagumo, hindmarsh_rose, hopfield, izhikevich
+from ._oscillators import brusselator, chua, duffing, van_der_pol
+from ._populations import cancer, lotka_volterra, mackey_glass, sir
 
 __all__ = [
     "arneodo",

@@ -1,7 +1,5 @@
 """Linear equations, whose exact solutions are Mittag-Leffler functions E."""
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -15,7 +13,7 @@ from ._types import Args, Scalar
 Profile = Float[Array, " points"]
 
 
-def relaxation(**changes: Any) -> System:
+def relaxation(**changes: object) -> System:
     """Relaxation from 1 with order 0.6: fast at first, then a power law.
 
         D^α y = −rate · y
@@ -24,12 +22,28 @@ def relaxation(**changes: Any) -> System:
     Derivatives in Relaxation Processes: A Tutorial Survey".
 
     Args:
-        changes: `rate` (1), or any field.
+        changes: A new value for `rate` (1), or for any argument of `System`.
+
+    Returns:
+        The system, whose state y is one number that starts at 1.
+
+    Example:
+        At order 1/2 the solution is exp(t) erfc(√t), which is 0.4276 at t = 1.
+
+        ```pycon
+        >>> solution = fj.solve(fj.systems.relaxation(order=0.5), t1=1, dt=0.001)
+        >>> round(float(solution.ys[-1]), 4)
+        0.4276
+        ```
     """
-    return System(_decay, 1.0, 0.6, {"rate": 1.0}, names=("y",)).replace(**changes)
+    return System(_relaxation, 1.0, 0.6, {"rate": 1.0}, names=("y",)).replace(**changes)
 
 
-def diffusion(*, points: int = 50, **changes: Any) -> System:
+def _relaxation(t: Scalar, y: Scalar, args: Args) -> Scalar:
+    return -args["rate"] * y
+
+
+def diffusion(*, points: int = 50, **changes: object) -> System:
     """Subdiffusion on [0, 1] with order 0.8: a stiff decay that keeps its shape.
 
         D^α u = diffusivity · ∂²u/∂x²,   u(0, t) = u(1, t) = 0,   u(x, 0) = sin πx
@@ -44,13 +58,27 @@ def diffusion(*, points: int = 50, **changes: Any) -> System:
     step below 1.8e-5.
 
     Args:
-        points: the number of interior points.
-        changes: `diffusivity` (1), or any field.
+        points: The number of interior points.
+        changes: A new value for `diffusivity` (1), or for any argument of `System`.
+
+    Returns:
+        The system, whose state (u1, u2, …) holds u at the interior points.
+
+    Example:
+        With three points h is 1/4, and a spike spreads at the rate 1/h² = 16.
+
+        ```pycon
+        >>> system = fj.systems.diffusion(points=3)
+        >>> system.names
+        ('u1', 'u2', 'u3')
+        >>> print(system.f(0, jnp.array([0.0, 1.0, 0.0]), system.args))
+        [ 16. -32.  16.]
+        ```
     """
     points = read_count("points", points)
     nodes = np.arange(1, points + 1)
     return System(
-        _spreading,
+        _diffusion,
         y0=np.sin(np.pi * nodes / (points + 1)),
         order=0.8,
         args={"diffusivity": 1.0},
@@ -58,7 +86,12 @@ def diffusion(*, points: int = 50, **changes: Any) -> System:
     ).replace(**changes)
 
 
-def bagley_torvik(**changes: Any) -> System:
+def _diffusion(t: Scalar, u: Profile, args: Args) -> Profile:
+    with_ends = jnp.pad(u, 1)
+    return args["diffusivity"] * (len(u) + 1) ** 2 * jnp.diff(with_ends, 2)
+
+
+def bagley_torvik(**changes: object) -> System:
     """A plate on a spring in a fluid, struck from rest: a damped swing.
 
         y″ + 0.5 D^1.5 y + 0.5 y = force(t)
@@ -67,23 +100,27 @@ def bagley_torvik(**changes: Any) -> System:
     in the Behavior of Real Materials" (1984). The force is 8 until t = 1, and then 0.
 
     Args:
-        changes: `force` (a number or a function of time), `"coefficients[k]"` and
-            `"order[k]"` of the three terms, or any field.
+        changes: New values for `force`, which is a number or a function of time, for
+            `"coefficients[k]"` and `"order[k]"` of the three terms, or for any argument
+            of `System`.
+
+    Returns:
+        The multi-term system, which starts with y = y′ = 0.
+
+    Example:
+        The force is a `Signal`, which can be read at any time.
+
+        ```pycon
+        >>> system = fj.systems.bagley_torvik()
+        >>> print(system.args["force"](0.5), system.args["force"](1.5))
+        8.0 0.0
+        ```
     """
     args = {"force": Signal([0, 1], [8, 0], method="hold")}
-    return multi_term(_force, [2, 1.5, 0], [1, 0.5, 0.5], [0, 0], args).replace(
-        **changes
-    )
+    system = multi_term(_force, [2, 1.5, 0], [1, 0.5, 0.5], [0, 0], args)
+    return system.replace(**changes)
 
 
-def _force(t: Scalar, y: Scalar, args: Args) -> Any:
-    return args["force"](t) if callable(args["force"]) else args["force"]
-
-
-def _decay(t: Scalar, y: Scalar, args: Args) -> Scalar:
-    return -args["rate"] * y
-
-
-def _spreading(t: Scalar, u: Profile, args: Args) -> Profile:
-    with_ends = jnp.pad(u, 1)
-    return args["diffusivity"] * (len(u) + 1) ** 2 * jnp.diff(with_ends, 2)
+def _force(t: Scalar, y: Scalar, args: Args) -> Scalar:
+    force = args["force"]
+    return force(t) if callable(force) else force
