@@ -21,51 +21,60 @@ from .._jax.tracers import any_in_batch
 # Time is the last axis. The other axes of the weights broadcast against the signal's.
 Sampled = Inexact[Array, "*batch n"]
 Weights = Float[Array, "*#batch n"]
-Power = Float[Array, "*#batch 1"]
+# An order or an exponent for each component, with a unit axis for time.
+Order = Float[Array, "*#batch 1"]
 
 _NEAR_LAGS = 64
 
 # The FFTs lose a factor e^(0.31 p) on weights that grow as lag^p: 100 at this power.
-_STEEPEST = 15
+_LARGEST_FFT_POWER = 15
 
 
 def convolve(weights: Weights, signal: Sampled) -> Sampled:
-    """Σₖ weights[k] signal[n − k], for finite samples and weights that do not grow."""
+    """Return Σₖ weights[k] signal[n − k], for weights that do not grow with k.
+
+    The samples must be finite.
+    """
     return _by_blocks(weights, signal, jnp.zeros_like(weights[..., :1]))
 
 
-def convolve_growing(weights: Weights, signal: Sampled, power: Power) -> Sampled:
-    """As `convolve`, for weights that behave like lag^power."""
+def convolve_growing(weights: Weights, signal: Sampled, power: Order) -> Sampled:
+    """Return Σₖ weights[k] signal[n − k], for weights that behave like k^power.
+
+    The samples must be finite.
+    """
     power = jnp.maximum(lax.stop_gradient(power), 0)
     return lax.cond(
-        any_in_batch(jnp.any(power > _STEEPEST)),
+        any_in_batch(jnp.any(power > _LARGEST_FFT_POWER)),
         lambda: _lag_by_lag(weights, signal),
         lambda: _by_blocks(weights, signal, power),
     )
 
 
 def delayed(signal: Sampled, lag: int) -> Sampled:
-    """The signal `lag` samples later, with zeros before it."""
+    """Return the signal delayed by `lag` samples, with zeros before it."""
     return _padded(signal, lag, 0)[..., : signal.shape[-1]]
 
 
 def positions(count: int, like: Float[Array, "..."]) -> Weights:
-    """0, 1, …, count − 1 along the last axis, with the rank and type of `like`."""
+    """Return 0, …, count − 1 along the last axis, with the rank and type of `like`."""
     return jnp.arange(count, dtype=like.dtype).reshape((1,) * (like.ndim - 1) + (-1,))
 
 
-def _by_blocks(weights: Weights, signal: Sampled, power: Power) -> Sampled:
+def _by_blocks(weights: Weights, signal: Sampled, power: Order) -> Sampled:
+    """Add up the convolutions with ranges of lags that double in length."""
     length = signal.shape[-1]
     total = _near_lags(weights, signal)
     lag = _NEAR_LAGS
     while lag < length:
-        segment, reaching = weights[..., lag : 2 * lag], signal[..., :-lag]
-        total += _padded(_far_lags(segment, reaching, lag // 2, power), lag, 0)
+        segment, earlier = weights[..., lag : 2 * lag], signal[..., :-lag]
+        total += _padded(_far_lags(segment, earlier, lag // 2, power), lag, 0)
         lag *= 2
     return total
 
 
 def _near_lags(weights: Weights, signal: Sampled) -> Sampled:
+    """Convolve with the weights of the first lags, by a Toeplitz matrix."""
     size = min(_NEAR_LAGS, signal.shape[-1])
     lags = np.arange(2 * size) - np.arange(size)[:, None]
     toeplitz = jnp.where((lags >= 0) & (lags < size), lags, size)
@@ -76,22 +85,22 @@ def _near_lags(weights: Weights, signal: Sampled) -> Sampled:
     return _overlap_add(pieces, size)[..., : signal.shape[-1]]
 
 
-def _far_lags(weights: Weights, signal: Sampled, size: int, power: Power) -> Sampled:
+def _far_lags(weights: Weights, signal: Sampled, size: int, power: Order) -> Sampled:
     """Convolve with the weights of lags [2 size, 4 size), in blocks of `size`."""
     span = 3 * size
     # Dividing both factors by an exponential divides their convolution by it. This one
     # grows as the weights do from lag `size` to 5 `size`, where a block has outputs.
-    tilt = jnp.exp(power * math.log(5) * positions(span, power) / (4 * size))
-    weights = (weights / tilt[..., : weights.shape[-1]])[..., None, :]
-    blocks = _blocks(signal, size) / tilt[..., None, :size]
+    envelope = jnp.exp(power * math.log(5) * positions(span, power) / (4 * size))
+    weights = (weights / envelope[..., : weights.shape[-1]])[..., None, :]
+    blocks = _blocks(signal, size) / envelope[..., None, :size]
     real = not jnp.iscomplexobj(signal)
     fft, ifft = (jnp.fft.rfft, jnp.fft.irfft) if real else (jnp.fft.fft, jnp.fft.ifft)
-    pieces = ifft(fft(weights, span) * fft(blocks, span)) * tilt[..., None, :]
+    pieces = ifft(fft(weights, span) * fft(blocks, span)) * envelope[..., None, :]
     return _overlap_add(pieces, size)[..., : signal.shape[-1]]
 
 
 def _lag_by_lag(weights: Weights, signal: Sampled) -> Sampled:
-    """The sum as written, in quadratic time."""
+    """Convolve by the direct sum, in quadratic time."""
     length = signal.shape[-1]
     padded = _padded(signal, length, 0)
 
@@ -107,6 +116,7 @@ def _lag_by_lag(weights: Weights, signal: Sampled) -> Sampled:
 
 
 def _blocks(signal: Sampled, size: int) -> Inexact[Array, "*batch blocks size"]:
+    """Cut the signal into blocks of `size` samples, padding the last with zeros."""
     count = math.ceil(signal.shape[-1] / size)
     padded = _padded(signal, 0, count * size - signal.shape[-1])
     return padded.reshape(*signal.shape[:-1], count, size)

@@ -1,213 +1,274 @@
-"""Fractional derivatives and integrals of evenly spaced samples."""
+"""Fractional derivatives and integrals of evenly spaced samples, and their checks."""
 
-from typing import Any
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
-from jaxtyping import Array, ArrayLike, Bool, Inexact
+from jaxtyping import Array, Inexact
+from numpy.typing import ArrayLike
 
-from .._input.arrays import as_inexact
-from .._input.checks import guard
-from .convolution import Power, Sampled, convolve, convolve_growing, delayed, positions
-from .samples import Samples, as_samples, per_component
-from .weights import Step, binomial_weights, interval_weights, power_over_gamma
-
-# One value for each component, with a unit axis for time.
-Start = Inexact[Array, "*#batch 1"]
+from .._input.arrays import as_inexact, as_real
+from .._input.checks import check_fits, guard
+from . import schemes
+from .convolution import Order, Sampled
+from .schemes import Start, Step
 
 
 def fractional_integral(
-    ys: Any, dt: ArrayLike, order: Any, *, axis: int = 0
+    ys: ArrayLike, dt: ArrayLike, order: ArrayLike, *, axis: int = 0
 ) -> Inexact[Array, "*shape"]:
-    """I^α y(t) = ∫₀ᵗ (t − s)^(α−1) y(s) ds / Γ(α), with t = 0 at the first sample.
+    """Compute the Riemann-Liouville integral of evenly spaced samples.
 
-    This is the product trapezoid rule: the exact integral of the lines that join the
-    samples. Its error for smooth y is O(dt²).
+        I^α y(t) = ∫₀ᵗ (t − s)^(α−1) y(s) ds / Γ(α)
+
+    The scheme is the product trapezoid rule: the exact integral of the lines that join
+    the samples. Its error for smooth y is O(dt²).
 
     Args:
-        ys: Real or complex samples. One that is not finite makes the result NaN from
-            there on.
-        dt: Their spacing.
-        order: α ≥ 0, or an array of orders that broadcasts to the shape of one sample.
+        ys: The samples of y, real or complex. One that is not finite makes the result
+            NaN from there on.
+        dt: The spacing of the samples. The first is at t = 0.
+        order: The order α ≥ 0, or an array of orders that broadcasts to the shape
+            of one sample.
         axis: The axis of `ys` along which time runs.
 
     Returns:
         The integral at each sample, in the shape of `ys`.
+
+    Example:
+        The integral of t is t²/2 at order 1, and t^1.5 / Γ(2.5) at order 1/2.
+
+        ```pycon
+        >>> ts, dt = np.linspace(0, 4, 5, retstep=True)
+        >>> print(fj.fractional_integral(ts, dt, 1).round(3))
+        [0.  0.5 2.  4.5 8. ]
+        >>> print(fj.fractional_integral(ts, dt, 0.5).round(3))
+        [0.    0.752 2.128 3.909 6.018]
+        ```
     """
-    signal, step, order = as_samples(ys, dt, order, axis)
-    order = guard(order, _is_integral_order, _bad_integral_order, order)
-    return jnp.moveaxis(_integral(signal, step, order), -1, axis)
+    signal, step, orders = _read_samples(ys, dt, order, axis)
+    orders = guard(orders, _is_integral_order, _bad_integral_order, orders)
+    return jnp.moveaxis(schemes.integral(signal, step, orders), -1, axis)
 
 
 def caputo_derivative(
-    ys: Any, dt: ArrayLike, order: Any, *, axis: int = 0, dy0: Any = None
+    ys: ArrayLike,
+    dt: ArrayLike,
+    order: ArrayLike,
+    *,
+    axis: int = 0,
+    dy0: ArrayLike | None = None,
 ) -> Inexact[Array, "*shape"]:
-    """D^α y = I^(m−α) y⁽ᵐ⁾ with m = ⌈α⌉, for 0 < α ≤ 2.
+    """Compute the Caputo derivative of evenly spaced samples.
+
+        D^α y = I^(m−α) y⁽ᵐ⁾,   m = ⌈α⌉
 
     Each step is interpolated by the parabola through its ends and the sample before
     (the L1-2 scheme), so quadratics are exact and the error for smooth y is
     O(dt^(3−α)). The first step uses the first three samples.
 
     Above order 1 the derivative leaves out y′(0) t, and so jumps at order 1 unless
-    y′(0) = 0. That slope is `dy0` if given, and else the first parabola's. The other
-    arguments are those of `fractional_integral`.
+    y′(0) = 0.
+
+    Args:
+        ys: The samples of y, real or complex. One that is not finite makes the result
+            NaN from there on.
+        dt: The spacing of the samples. The first is at t = 0.
+        order: The order 0 < α ≤ 2, or an array of orders that broadcasts to the shape
+            of one sample.
+        axis: The axis of `ys` along which time runs.
+        dy0: The slope y′(0), which only orders above 1 use. By default it is that of
+            the parabola through the first three samples.
+
+    Returns:
+        The derivative at each sample, in the shape of `ys`.
+
+    Example:
+        The half derivative of 1 + t is 2√(t/π), to which the constant adds nothing.
+
+        ```pycon
+        >>> ts, dt = np.linspace(0, 4, 5, retstep=True)
+        >>> print(fj.caputo_derivative(1 + ts, dt, 0.5).round(3))
+        [0.    1.128 1.596 1.954 2.257]
+        >>> print((2 * np.sqrt(ts / np.pi)).round(3))
+        [0.    1.128 1.596 1.954 2.257]
+        ```
     """
-    samples = as_samples(ys, dt, order, axis)
+    samples = _read_samples(ys, dt, order, axis)
     order = guard(samples.order, _is_caputo_order, _bad_caputo_order, samples.order)
     signal, step, order = _with_enough_samples(samples._replace(order=order))
     if dy0 is not None:
-        dy0 = per_component("dy0", as_inexact("dy0", dy0), signal)
-    return jnp.moveaxis(_caputo(signal, step, order, dy0), -1, axis)
+        dy0 = _per_component("dy0", as_inexact("dy0", dy0), signal)
+    return jnp.moveaxis(schemes.caputo(signal, step, order, dy0), -1, axis)
 
 
 def riemann_liouville_derivative(
-    ys: Any, dt: ArrayLike, order: Any, *, axis: int = 0
+    ys: ArrayLike, dt: ArrayLike, order: ArrayLike, *, axis: int = 0
 ) -> Inexact[Array, "*shape"]:
-    """(d/dt)ᵐ I^(m−α) y with m = ⌈α⌉, for 0 ≤ α ≤ 2.
+    """Compute the Riemann-Liouville derivative of evenly spaced samples.
 
-    The scheme is that of `caputo_derivative`. At a fractional order the result starts
-    at ±inf unless y(0) = 0 and, above order 1, y′(0) = 0. The arguments are those of
-    `fractional_integral`.
+        D^α y = (d/dt)ᵐ I^(m−α) y,   m = ⌈α⌉
+
+    Each step is interpolated by a parabola, as in `caputo_derivative`, so quadratics
+    are exact and the error for smooth y is O(dt^(3−α)). At a fractional order the
+    result starts at ±inf, unless y(0) = 0 and, above order 1, y′(0) = 0.
+
+    Args:
+        ys: The samples of y, real or complex. One that is not finite makes the result
+            NaN from there on.
+        dt: The spacing of the samples. The first is at t = 0.
+        order: The order 0 ≤ α ≤ 2, or an array of orders that broadcasts to the shape
+            of one sample.
+        axis: The axis of `ys` along which time runs.
+
+    Returns:
+        The derivative at each sample, in the shape of `ys`.
+
+    Example:
+        The half derivative of the constant 1 is 1/√(πt), here at t = 0, 1, …, 4.
+
+        ```pycon
+        >>> print(fj.riemann_liouville_derivative(np.ones(5), 1.0, 0.5).round(3))
+        [  inf 0.564 0.399 0.326 0.282]
+        ```
     """
-    samples = _with_enough_samples(_for_derivative(ys, dt, order, axis))
-    return jnp.moveaxis(_riemann_liouville(*samples), -1, axis)
+    samples = _with_enough_samples(_read_for_derivative(ys, dt, order, axis))
+    return jnp.moveaxis(schemes.riemann_liouville(*samples), -1, axis)
 
 
 def grunwald_letnikov_derivative(
-    ys: Any, dt: ArrayLike, order: Any, *, axis: int = 0
+    ys: ArrayLike, dt: ArrayLike, order: ArrayLike, *, axis: int = 0
 ) -> Inexact[Array, "*shape"]:
-    """The fractional difference dt^(−α) Σₖ (−1)ᵏ C(α, k) y[n − k], for 0 ≤ α ≤ 2.
+    """Compute the Grünwald-Letnikov difference of evenly spaced samples.
+
+        D^α y[n] = dt^(−α) Σₖ (−1)ᵏ C(α, k) y[n − k]
 
     It tends to the Riemann-Liouville derivative, with an error O(dt) at a fixed t > 0.
-    Its first value is y[0] dt^(−α). The arguments are those of `fractional_integral`.
+    Its first value is y[0] dt^(−α).
+
+    Args:
+        ys: The samples of y, real or complex. One that is not finite makes the result
+            NaN from there on.
+        dt: The spacing of the samples. The first is at t = 0.
+        order: The order 0 ≤ α ≤ 2, or an array of orders that broadcasts to the shape
+            of one sample.
+        axis: The axis of `ys` along which time runs.
+
+    Returns:
+        The difference at each sample, in the shape of `ys`.
+
+    Example:
+        Two half differences make one whole difference.
+
+        ```pycon
+        >>> squares = np.array([1.0, 4.0, 9.0, 16.0, 25.0])
+        >>> half = fj.grunwald_letnikov_derivative(squares, 1.0, 0.5)
+        >>> print(fj.grunwald_letnikov_derivative(half, 1.0, 0.5).round(3))
+        [1. 3. 5. 7. 9.]
+        ```
     """
-    samples = _for_derivative(ys, dt, order, axis)
-    return jnp.moveaxis(_grunwald_letnikov(*samples), -1, axis)
+    samples = _read_for_derivative(ys, dt, order, axis)
+    return jnp.moveaxis(schemes.grunwald_letnikov(*samples), -1, axis)
 
 
-@jax.jit
-def _integral(ys: Sampled, dt: Step, order: Power) -> Sampled:
-    ys, spoilt = _without_gaps(ys)
-    first, later = ys[..., :1], ys[..., 1:]
-    box, rising = interval_weights(order, dt, later.shape[-1])
-    falling = box - rising
-    hats = rising + delayed(falling, 1)
-    values = convolve_growing(hats, later, order - 1) + falling * first
-    return _joined(jnp.where(order == 0, first, 0), values, spoilt)
+class _Samples(NamedTuple):
+    """The checked arguments of an operator, with time as the last axis."""
+
+    ys: Sampled
+    dt: Step
+    order: Order
 
 
-@jax.jit
-def _caputo(ys: Sampled, dt: Step, order: Power, dy0: Start | None) -> Sampled:
-    ys, spoilt = _without_gaps(ys, ahead=2)
-    slopes, slope, bend = _parabolas(ys, dt)
-    dy0 = slope if dy0 is None else dy0
-    left_out = jnp.where(order > 1, dy0, 0)
-    values = _integral_of_slope(slopes - left_out, bend, dt, 1 - order)
-    start = jnp.select([order == 1, order == 2], [slope, bend / dt], 0)
-    return _joined(start, values, spoilt)
-
-
-@jax.jit
-def _riemann_liouville(ys: Sampled, dt: Step, order: Power) -> Sampled:
-    ys, spoilt = _without_gaps(ys, ahead=2)
-    first = ys[..., :1]
-    slopes, slope, bend = _parabolas(ys, dt)
-    ts = (positions(slopes.shape[-1], order) + 1) * dt
-    # t^(−α) / Γ(1 − α), in a form that is smooth through its zeros at orders 1 and 2.
-    of_one = (1 - order) * (2 - order) * power_over_gamma(ts, 1 - order) / ts
-    values = _integral_of_slope(slopes, bend, dt, 1 - order) + first * of_one
-    start = jnp.select(
-        [order == 0, order == 1, order == 2],
-        [first, slope, bend / dt],
-        _singular_start(first, slope, bend, order),
+def _read_samples(
+    ys: ArrayLike, dt: ArrayLike, order: ArrayLike, axis: int
+) -> _Samples:
+    """Check everything but the range of the order, which depends on the operator."""
+    signal = _time_last(as_inexact("ys", ys), axis)
+    check_fits(
+        "The samples and their transforms",
+        4 * signal.size * signal.dtype.itemsize,
+        "Pass fewer components at a time.",
     )
-    return _joined(start, values, spoilt)
+    orders = _per_component("order", as_real("order", order), signal)
+    return _Samples(signal, _read_step(dt), orders)
 
 
-@jax.jit
-def _grunwald_letnikov(ys: Sampled, dt: Step, order: Power) -> Sampled:
-    ys, spoilt = _without_gaps(ys)
-    # Taking one whole difference first keeps a large mean from cancelling in the sum.
-    weights = binomial_weights(order - 1, ys.shape[-1]) * dt**-order
-    return jnp.where(spoilt, jnp.nan, convolve(weights, ys - delayed(ys, 1)))
+def _read_for_derivative(
+    ys: ArrayLike, dt: ArrayLike, order: ArrayLike, axis: int
+) -> _Samples:
+    signal, step, orders = _read_samples(ys, dt, order, axis)
+    orders = guard(orders, _is_derivative_order, _bad_derivative_order, orders)
+    return _Samples(signal, step, orders)
 
 
-def _parabolas(ys: Sampled, dt: Step) -> tuple[Sampled, Start, Start]:
-    """Each step's mean slope, the slope at t = 0, and its change in the first step."""
-    slopes = jnp.diff(ys) / dt
-    bend = slopes[..., :2][..., -1:] - slopes[..., :1]
-    return slopes, slopes[..., :1] - bend / 2, bend
-
-
-def _integral_of_slope(slopes: Sampled, bend: Start, dt: Step, order: Power) -> Sampled:
-    """I^order of the interpolant's derivative, at every sample but the first."""
-    box, rising = interval_weights(order, dt, slopes.shape[-1])
-    # Within a step the derivative rises by the change in mean slope since the last.
-    rise = rising - box / 2
-    slope_before = slopes[..., :1] - bend
-    return convolve(box + rise - delayed(rise, 1), slopes) - rise * slope_before
-
-
-def _singular_start(first: Start, slope: Start, bend: Start, order: Power) -> Start:
-    """The limit at t = 0 of y(0) t^(−α)/Γ(1 − α) + y′(0) t^(1−α)/Γ(2 − α)."""
-    if jnp.iscomplexobj(first):
-        real = _singular_start(first.real, slope.real, bend.real, order)
-        imag = _singular_start(first.imag, slope.imag, bend.imag, order)
-        return lax.complex(real, imag)
-    # The samples cannot tell a slope from zero if it changes by more within one step.
-    sloped = (order > 1) & (jnp.abs(slope) > jnp.abs(bend))
-    sign = jnp.where(first != 0, jnp.sign(first) * (1 - order), slope * sloped)
-    return jnp.select([sign > 0, sign < 0], [jnp.inf, -jnp.inf], jnp.zeros_like(sign))
-
-
-def _without_gaps(
-    ys: Sampled, ahead: int = 0
-) -> tuple[Sampled, Bool[Array, "*batch n"]]:
-    """Zero the samples that are not finite, and mark the outputs that depend on them.
-
-    The outputs before a gap, and their derivatives, then stay as they would be without
-    it. The first outputs read as far as sample `ahead`.
-    """
-    gaps = ~jnp.isfinite(ys)
-    index = lax.broadcasted_iota(int, ys.shape, ys.ndim - 1)
-    never = ys.shape[-1] + ahead
-    first_gap = jnp.min(jnp.where(gaps, index, never), axis=-1, keepdims=True)
-    return jnp.where(gaps, 0, ys), jnp.maximum(index, ahead) >= first_gap
-
-
-def _joined(start: Start, later: Sampled, spoilt: Bool[Array, "*batch n"]) -> Sampled:
-    return jnp.where(spoilt, jnp.nan, jnp.concatenate([start, later], axis=-1))
-
-
-def _for_derivative(ys: Any, dt: Any, order: Any, axis: int) -> Samples:
-    signal, step, order = as_samples(ys, dt, order, axis)
-    order = guard(order, _is_derivative_order, _bad_derivative_order, order)
-    return Samples(signal, step, order)
-
-
-def _with_enough_samples(samples: Samples) -> Samples:
+def _with_enough_samples(samples: _Samples) -> _Samples:
+    """Refuse an order above 1 if there are too few samples to fit a parabola."""
     if samples.ys.shape[-1] > 2:
         return samples
     order = guard(samples.order, _suits_two_samples, _too_few_samples, samples.order)
     return samples._replace(order=order)
 
 
-def _is_integral_order(order: Any) -> Any:
+def _per_component(name: str, value: Inexact[Array, "..."], signal: Sampled) -> Start:
+    """Give `value` the rank of the signal, with a unit axis for time."""
+    components = signal.shape[:-1]
+    shape = (1,) * (len(components) - value.ndim) + value.shape
+    if len(shape) > len(components) or any(
+        size not in (1, wanted) for size, wanted in zip(shape, components, strict=True)
+    ):
+        raise ValueError(
+            f"{name} has shape {value.shape}, but each sample has shape {components}. "
+            f"Pass one {name} or one for each component, or use jax.vmap for several."
+        )
+    return value.reshape(*shape, 1)
+
+
+def _time_last(ys: Inexact[Array, "..."], axis: int) -> Sampled:
+    """Check that `axis` holds at least two samples, and move it to the end."""
+    if ys.ndim == 0:
+        raise ValueError("ys is a single number. Pass an array of at least 2 samples.")
+    if not isinstance(axis, int | np.integer):
+        raise TypeError(
+            f"axis must be a Python integer, but is {axis!r}. Under jax.jit, make it "
+            "static."
+        )
+    if not -ys.ndim <= axis < ys.ndim:
+        raise ValueError(
+            f"axis is {axis}, but ys has shape {ys.shape}. Pass the axis along which "
+            f"time runs, from {-ys.ndim} to {ys.ndim - 1}."
+        )
+    if ys.shape[axis] < 2:
+        raise ValueError(
+            f"ys needs at least 2 samples along axis {axis}, but has shape {ys.shape}. "
+            "Pass more samples, or set axis to the one along which time runs."
+        )
+    return jnp.moveaxis(ys, int(axis), -1)
+
+
+def _read_step(dt: ArrayLike) -> Step:
+    step = as_real("dt", dt)
+    if step.ndim:
+        raise ValueError(
+            f"dt must be one number, the spacing of the samples, but has shape "
+            f"{step.shape}. For even times ts pass ts[1] - ts[0]; interpolate uneven "
+            "samples to an even grid first."
+        )
+    return guard(step, _is_step, _bad_step, step)
+
+
+def _is_step(dt: Array | np.ndarray) -> Array | np.ndarray:
+    return (dt > 0) & (dt < np.inf)
+
+
+def _bad_step(dt: float) -> ValueError:
+    return ValueError(
+        f"dt must be positive and finite, but is {dt}. Pass the spacing of the "
+        "samples, in order of increasing time."
+    )
+
+
+def _is_integral_order(order: Array | np.ndarray) -> Array | np.ndarray:
     return (order >= 0) & (order < np.inf)
-
-
-def _is_derivative_order(order: Any) -> Any:
-    return (order >= 0) & (order <= 2)
-
-
-def _is_caputo_order(order: Any) -> Any:
-    return (order > 0) & (order <= 2)
-
-
-def _suits_two_samples(order: Any) -> Any:
-    return order <= 1
 
 
 def _bad_integral_order(order: float) -> ValueError:
@@ -217,6 +278,10 @@ def _bad_integral_order(order: float) -> ValueError:
     )
 
 
+def _is_derivative_order(order: Array | np.ndarray) -> Array | np.ndarray:
+    return (order >= 0) & (order <= 2)
+
+
 def _bad_derivative_order(order: float, allowed: str = "[0, 2]") -> ValueError:
     return ValueError(
         f"order must lie in {allowed}, but is {order}. For a negative order use "
@@ -224,8 +289,16 @@ def _bad_derivative_order(order: float, allowed: str = "[0, 2]") -> ValueError:
     )
 
 
+def _is_caputo_order(order: Array | np.ndarray) -> Array | np.ndarray:
+    return (order > 0) & (order <= 2)
+
+
 def _bad_caputo_order(order: float) -> ValueError:
     return _bad_derivative_order(order, "(0, 2]")
+
+
+def _suits_two_samples(order: Array | np.ndarray) -> Array | np.ndarray:
+    return order <= 1
 
 
 def _too_few_samples(order: float) -> ValueError:

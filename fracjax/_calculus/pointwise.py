@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -28,7 +27,9 @@ def pointwise(function: Callable[..., Array]) -> Callable[..., Values]:
     evaluate = jax.jit(functools.partial(_in_float64, function))
     differentiable = jax.custom_jvp(lambda *args: evaluate(*args))
 
-    def jvp(args: tuple[Values, ...], tangents: Any) -> tuple[Values, Values]:
+    def jvp(
+        args: tuple[Values, ...], tangents: tuple[Values | SymbolicZero, ...]
+    ) -> tuple[Values, Values]:
         value = differentiable(*args)
         change = jnp.zeros_like(value)
         for index, tangent in enumerate(tangents):
@@ -43,6 +44,8 @@ def pointwise(function: Callable[..., Array]) -> Callable[..., Values]:
 
 @functools.cache
 def _partial(function: Callable[..., Array], index: int) -> Callable[..., Array]:
+    """Return the partial derivative of `function` in its argument number `index`."""
+
     def derivative(*args: Array) -> Array:
         def of_one(x: Array) -> Array:
             return function(*args[:index], x, *args[index + 1 :])
@@ -61,6 +64,7 @@ def _in_float64(function: Callable[..., Array], *args: Values) -> Values:
 
 
 def _in_chunks(function: Callable[..., Array], *args: Values) -> Values:
+    """Map `function` over the broadcast arguments, one chunk of points at a time."""
     shape = jnp.broadcast_shapes(*(x.shape for x in args))
     size = math.prod(shape)
     if size == 0:
