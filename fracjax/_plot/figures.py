@@ -1,10 +1,11 @@
 """Drawing labelled arrays. Matplotlib is imported only when a figure is made.
 
-Labels are users' text, so they are never parsed as mathematics.
+A function that takes `ax=None` draws on a new figure, and returns its Axes. Labels are
+users' text, so they are never parsed as mathematics.
 """
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -12,7 +13,8 @@ from jaxtyping import Float, Int
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Style = dict[str, Any]
+# Keywords for Matplotlib, such as a user passes to a `plot` method.
+Style = Mapping[str, object]
 
 _LONGEST_LEGEND = 10
 
@@ -20,7 +22,7 @@ _LONGEST_LEGEND = 10
 def real_series(
     labelled: Sequence[tuple[str, np.ndarray]],
 ) -> tuple[list[str], list[np.ndarray]]:
-    """Split complex series into their real and imaginary parts."""
+    """Return names and series, with complex ones split into Re and Im parts."""
     parts = []
     for name, values in labelled:
         if np.iscomplexobj(values):
@@ -38,11 +40,16 @@ def curves(
     series: Sequence[np.ndarray],
     style: Style,
 ) -> "Axes":
-    """Lines over a shared abscissa."""
+    """Draw each series as a named line over `x`."""
     ax = axes_or_new(ax)
-    rising = np.argsort(x, kind="stable")
+    ascending = np.argsort(x, kind="stable")
     for name, values in zip(names, series, strict=True):
-        draw(ax, (x[rising], values[rising]), {"label": name, "linewidth": 1}, style)
+        draw(
+            ax,
+            (x[ascending], values[ascending]),
+            {"label": name, "linewidth": 1},
+            style,
+        )
     few = len(names) <= _LONGEST_LEGEND
     label_axes(ax, x_label, ", ".join(names) if len(names) <= 4 else "state")
     if few and len(ax.lines) > 1:
@@ -53,22 +60,22 @@ def curves(
 def portrait(
     ax: "Axes | None", names: Sequence[str], series: Sequence[np.ndarray], style: Style
 ) -> "Axes":
-    """An orbit in two or three dimensions."""
+    """Draw the orbit that two or three series trace out."""
     if len(series) not in (2, 3):
         raise ValueError(
             f"A phase portrait takes 2 or 3 real components, not {len(series)}. Choose "
             "them with components=, or use plot() for a time series."
         )
-    solid = len(series) == 3
-    ax = axes_or_new(ax, projection="3d" if solid else None)
-    if solid != (ax.name == "3d"):
+    is_3d = len(series) == 3
+    ax = axes_or_new(ax, projection="3d" if is_3d else None)
+    if is_3d != (ax.name == "3d"):
         raise ValueError(
             f"ax cannot show {len(series)} components. Pass an Axes with "
             "projection='3d' for three, and a plain one for two."
         )
-    if solid and not ax.has_data():
-        # Matplotlib's own view crowds the ticks and crops the third label.
-        cast(Any, ax).set_box_aspect(None, zoom=0.8)
+    if is_3d and not ax.has_data():
+        # Matplotlib's default view crowds the ticks and crops the third label.
+        cast(Any, ax).set_box_aspect(None, zoom=0.8)  # Axes3D has no type stubs.
         ax.locator_params(nbins=4)
         ax.tick_params(pad=0, labelsize="small")
     draw(ax, series, {"linewidth": 0.6}, style)
@@ -84,7 +91,10 @@ def scatter_columns(
     note: str,
     style: Style,
 ) -> "Axes":
-    """A column of dots for each member, with any note above them."""
+    """Draw a column of dots for each member, as in a bifurcation diagram.
+
+    Points that are not finite are left out, and any `note` goes above the figure.
+    """
     ax = axes_or_new(ax)
     drawn = np.isfinite(points)
     xs = np.broadcast_to(x[:, None], points.shape)
@@ -98,7 +108,10 @@ def scatter_columns(
 def mark_rests(
     ax: "Axes", x: Float[np.ndarray, " members"], ends: np.ndarray, style: Style
 ) -> None:
-    """A dot of another colour for each member that has an end in place of points."""
+    """Mark the final value of each member that has no maxima to show.
+
+    `ends` is NaN for the other members.
+    """
     drawn = np.isfinite(ends)
     if drawn.any():
         look = _dots(len(x), "tab:blue") | {"label": "no maxima: final value"}
@@ -106,21 +119,22 @@ def mark_rests(
         legend(ax)
 
 
-def _dots(members: int, colour: str) -> Style:
+def _dots(members: int, colour: str) -> dict[str, object]:
+    """Return the style of dots, which are the smaller the more members there are."""
     size = np.clip(60 / np.sqrt(members), 1, 6)
     shape = {"linestyle": "", "marker": ".", "markeredgewidth": 0, "markersize": size}
-    return shape | {"color": colour, "rasterized": True}
+    return {**shape, "color": colour, "rasterized": True}
 
 
 def error_bands(
     ax: "Axes", x: Float[np.ndarray, " points"], errors: Sequence[np.ndarray]
 ) -> None:
-    """Shade two standard errors about each of the latest curves."""
-    rising = np.argsort(x, kind="stable")
+    """Shade two standard errors about each of the lines that were drawn last."""
+    ascending = np.argsort(x, kind="stable")
     for line, error in zip(ax.lines[::-1], errors[::-1], strict=False):
-        y, reach = np.asarray(line.get_ydata()), 2 * error[rising]
+        y, margin = np.asarray(line.get_ydata()), 2 * error[ascending]
         shade = {"color": line.get_color(), "alpha": 0.2, "linewidth": 0}
-        ax.fill_between(x[rising], y - reach, y + reach, **shade)
+        ax.fill_between(x[ascending], y - margin, y + margin, **shade)
 
 
 def levels(
@@ -131,7 +145,7 @@ def levels(
     names: Sequence[str],
     style: Style,
 ) -> "Axes":
-    """A dot for each member, at the height of its class."""
+    """Draw a dot for each member, at the height of its class in `names`."""
     ax = axes_or_new(ax)
     draw(ax, (x, index), {"linestyle": "", "marker": ".", "color": "black"}, style)
     shown = np.union1d(index, ax.get_yticks() if len(ax.lines) > 1 else []).astype(int)
@@ -141,7 +155,7 @@ def levels(
 
 
 def mark_failures(ax: "Axes", x: Float[np.ndarray, " failed"]) -> None:
-    """A cross on the axis for each member that failed."""
+    """Draw a cross on the x axis for each member that failed."""
     if len(x):
         on_axis = {"transform": ax.get_xaxis_transform(), "label": "failed"}
         ax.plot(x, np.full(len(x), 0.02), "x", color="tab:red", **on_axis)
@@ -153,7 +167,7 @@ def zero_line(ax: "Axes") -> None:
 
 
 def panels(count: int) -> list["Axes"]:
-    """New Axes, one above another, that share their abscissa."""
+    """Return `count` new Axes, one above another, that share their x axis."""
     from matplotlib import pyplot
 
     figure = pyplot.figure(figsize=(6.4, 1.6 + 2.2 * count), layout="constrained")
@@ -161,13 +175,14 @@ def panels(count: int) -> list["Axes"]:
 
 
 def stacked(drawn: list["Axes"]) -> list["Axes"]:
-    """Drawn `panels`, with their abscissa named only at the bottom."""
+    """Keep the x label of the lowest of these panels alone, and return them."""
     for ax in drawn[:-1]:
         ax.set_xlabel("")
     return drawn
 
 
 def axes_or_new(ax: "Axes | None", projection: str | None = None) -> "Axes":
+    """Return `ax`, or the Axes of a new figure if it is None."""
     if ax is not None:
         return ax
     from matplotlib import pyplot
@@ -176,18 +191,24 @@ def axes_or_new(ax: "Axes | None", projection: str | None = None) -> "Axes":
 
 
 def draw(ax: "Axes", data: Sequence[np.ndarray], defaults: Style, style: Style) -> None:
-    from matplotlib import cbook, lines
+    """Plot `data` in the user's `style`, with `defaults` for what that leaves open."""
+    from matplotlib import cbook
+    from matplotlib.lines import Line2D
 
-    ax.plot(*data, **(defaults | cbook.normalize_kwargs(style, lines.Line2D)))
+    # Aliases such as `lw` are spelled out, so that they replace their defaults.
+    base, chosen = (cbook.normalize_kwargs({**s}, Line2D) for s in (defaults, style))
+    ax.plot(*data, **(base | chosen))
 
 
 def label_axes(ax: "Axes", *labels: str) -> None:
+    """Label the x, y and z axes, as far as there are labels."""
     for axis, label in zip("xyz", labels, strict=False):
         getattr(ax, f"set_{axis}label")(label, parse_math=False)
 
 
-def legend(ax: "Axes", where: Any = "best") -> None:
-    # Given explicitly, or names that start with an underscore would be dropped.
+def legend(ax: "Axes", where: Literal["best", "upper right"] = "best") -> None:
+    """Add a legend of the lines that have a label."""
+    # The lines are passed explicitly, or names with a leading underscore are dropped.
     named = {str(line.get_label()): line for line in ax.lines}
     named = {
         name: line for name, line in named.items() if not name.startswith("_child")

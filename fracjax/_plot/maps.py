@@ -1,6 +1,6 @@
-"""Drawing values over two quantities."""
+"""Drawing a sweep's values as colours over the plane of its two quantities."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,12 +10,15 @@ from .figures import Style, axes_or_new, label_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.collections import QuadMesh
+    from matplotlib.patches import Patch
+    from matplotlib.typing import ColorType
 
-_FAILED = "0.6"
+_FAILED = "0.6"  # Grey.
 
 
 class Plane(NamedTuple):
-    """The two quantities, and which members failed."""
+    """The two quantities of a sweep, and which of its members failed."""
 
     x_label: str
     y_label: str
@@ -32,21 +35,24 @@ def colour_map(
     signed: bool,
     style: Style,
 ) -> "Axes":
-    """A colour for each number: if `signed`, red above zero and blue below."""
+    """Draw each value as a colour: if `signed`, red above zero and blue below."""
     from matplotlib.colors import CenteredNorm
 
     ax = axes_or_new(ax)
     if signed and not {"norm", "vmin", "vmax"} & set(style):
-        # Scaled to the positive values, which deep negative ones would wash out.
-        top, reach = (
+        # The scale follows the positive values, or deep negative ones wash them out.
+        highest, largest = (
             np.max(v, initial=0, where=np.isfinite(v)) for v in (values, abs(values))
         )
-        norm = CenteredNorm(halfrange=float(max(top, reach / 10)) or 1)
-        style = {"cmap": "RdBu_r", "norm": norm} | style
+        norm = CenteredNorm(halfrange=float(max(highest, largest / 10)) or 1)
+        style = {"cmap": "RdBu_r", "norm": norm, **style}
     mesh = _mesh(ax, plane, values, style)
     bar = ax.figure.colorbar(mesh, ax=ax, extend="min" if signed else "neither")
     bar.set_label(label, parse_math=False)
-    _key(ax, plane, {}, loc="lower right", bbox_to_anchor=(1, 1), frameon=False)
+    if patches := _legend_patches(plane, {}):
+        ax.legend(
+            handles=patches, loc="lower right", bbox_to_anchor=(1, 1), frameon=False
+        )
     return ax
 
 
@@ -55,39 +61,40 @@ def class_map(
     plane: Plane,
     index: Int[np.ndarray, "x y"],
     names: Sequence[str],
-    colours: Sequence[Any],
+    colours: Sequence["ColorType"],
     style: Style,
 ) -> "Axes":
-    """A colour for each class, and a key to those that occur."""
+    """Draw each class in its colour, with a legend of the classes that occur."""
     from matplotlib.colors import ListedColormap
 
     ax = axes_or_new(ax)
     scale = {"vmin": -0.5, "vmax": len(colours) + 0.5}
-    _mesh(
-        ax, plane, index, scale | {"cmap": ListedColormap([*colours, _FAILED])} | style
-    )
+    cmap = ListedColormap([*colours, _FAILED])
+    _mesh(ax, plane, index, {**scale, "cmap": cmap, **style})
     occurring = {
         names[i]: colours[i] for i in map(int, np.unique(index[~plane.failed]))
     }
-    _key(ax, plane, occurring, loc="upper left", bbox_to_anchor=(1, 1))
+    if patches := _legend_patches(plane, occurring):
+        ax.legend(handles=patches, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 
-def _mesh(ax: "Axes", plane: Plane, values: np.ndarray, style: Style) -> Any:
+def _mesh(ax: "Axes", plane: Plane, values: np.ndarray, style: Style) -> "QuadMesh":
+    """Draw a cell for each member, with both axes in ascending order."""
     i, j = np.argsort(plane.x), np.argsort(plane.y)
     shown = np.ma.masked_where(plane.failed, values)[np.ix_(i, j)].T
     label_axes(ax, plane.x_label, plane.y_label)
     # Failed members are holes, through which the background shows.
     if plane.failed.any():
         ax.set_facecolor(_FAILED)
-    defaults: Style = {"rasterized": True}
-    return ax.pcolormesh(plane.x[i], plane.y[j], shown, **(defaults | style))
+    options: dict[str, Any] = {"rasterized": True, **style}
+    return ax.pcolormesh(plane.x[i], plane.y[j], shown, **options)
 
 
-def _key(ax: "Axes", plane: Plane, colours: dict[str, Any], **place: Any) -> None:
+def _legend_patches(plane: Plane, colours: Mapping[str, "ColorType"]) -> list["Patch"]:
+    """Return a patch for each named colour, and one for failures if any occur."""
     from matplotlib.patches import Patch
 
-    colours = colours | ({"failed": _FAILED} if plane.failed.any() else {})
-    patches = [Patch(fc=c, ec="black", label=name) for name, c in colours.items()]
-    if patches:
-        ax.legend(handles=patches, **place)
+    if plane.failed.any():
+        colours = {**colours, "failed": _FAILED}
+    return [Patch(fc=c, ec="black", label=name) for name, c in colours.items()]
