@@ -57,12 +57,16 @@ plugins:
           paths: [.]
           options:
             # An Equinox module's arguments are its fields, which Griffe does not know.
-            docstring_options: {warn_missing_types: false, warn_unknown_params: false}
+            docstring_options:
+              warn_missing_types: false
+              warn_unknown_params: false
+              returns_multiple_items: false
+              returns_named_value: false
             filters:
               - "!^_"
               # The subpackages have their own pages, and the rest serve the solvers.
               - "!^(measures|nn|systems)$"
-              - "!^(fields|growth|is_valid|landing|levels|of|plan|signals|value_checks|working_states)$"
+              - "!^(fields|growth|is_valid|landing|levels|of|span|signals|value_checks|working_states)$"
             members_order: source
             separate_signature: true
             show_bases: false

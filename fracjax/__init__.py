@@ -16,11 +16,14 @@ from ._equation.system import System
 from ._fit.constrained import Profile
 from ._fit.fit import FitWarning, fit
 from ._fit.result import Comparison, Fit
+from ._memory.rules import RectangleRule, TrapezoidRule
 from ._output.results import RESULTS, SolveError
 from ._simulate.solution import Solution
 from ._simulate.solve import solve
+from ._solvers.base import AbstractFixedStepSolver, AbstractSolver, Step, StepEquation
 from ._solvers.collocation import Collocation
 from ._solvers.grunwald_letnikov import GrunwaldLetnikov
+from ._solvers.implicit import AbstractImplicitSolver
 from ._solvers.l1 import L1
 from ._solvers.pece import PECE
 from ._solvers.trapezoid import Trapezoid
@@ -38,6 +41,9 @@ __all__ = [
     "L1",
     "PECE",
     "RESULTS",
+    "AbstractFixedStepSolver",
+    "AbstractImplicitSolver",
+    "AbstractSolver",
     "Basins",
     "Bifurcation",
     "Collocation",
@@ -47,15 +53,19 @@ __all__ = [
     "FitWarning",
     "GrunwaldLetnikov",
     "Profile",
+    "RectangleRule",
     "Reset",
     "Signal",
     "Solution",
     "SolveError",
     "Stability",
+    "Step",
+    "StepEquation",
     "Sweep",
     "SweepWarning",
     "System",
     "Trapezoid",
+    "TrapezoidRule",
     "VariableOrder",
     "basins",
     "bifurcation",

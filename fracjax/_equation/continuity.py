@@ -1,32 +1,25 @@
 """Telling whether a function jumps. Autodiff gives no sign of that.
 
-A comparison or a `sign` in the code only shows that it may: `where(y > 0, y, 0)` is
-continuous. The values decide, since a jump keeps its size however closely one looks.
+A comparison or a `sign` in the code only shows that it may jump:
+`where(y > 0, y, 0)` is continuous. The values decide, since a jump keeps its size
+however closely one looks.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.extend import core
 from jaxtyping import Array, Bool, Float, Inexact
 from numpy.random import RandomState
 
-_SWITCHES = frozenset(
-    "argmax argmin atan2 ceil floor ge gt le le_to lt lt_to rem round sign".split()
-)
+Segments = TypeVar("Segments")
+
 # Distances from a point, as shares of its size. Float32 can just resolve the first.
 _DISTANCES = 4e-6, 64e-6, 0.1
 _HALVINGS = 20  # Leaves less of a segment than the first distance.
 _NEGLIGIBLE = 1e-3  # Of the function's size nearby. Rounding makes such jumps too.
-
-
-def may_jump(function: Callable[..., Any], *inputs: Any) -> bool:
-    """Whether the code of `function` switches on anything that its inputs move."""
-    jaxpr = jax.make_jaxpr(function)(*inputs).jaxpr
-    return _switches(jaxpr, [True] * len(jaxpr.invars))
 
 
 def jumps_at(
@@ -48,15 +41,15 @@ def jumps_at(
 
 
 def roughest(
-    function: Callable[[Any, Float[Array, ""]], Inexact[Array, " values"]],
-    segments: Any,
-) -> tuple[Any, Float[Array, ""]]:
+    function: Callable[[Segments, Float[Array, ""]], Inexact[Array, " values"]],
+    segments: Segments,
+) -> tuple[Segments, Float[Array, ""]]:
     """The segment along which `function(segment, share)` bends most, and the share.
 
     Each halving quarters a smooth bend and halves a kink, so a jump soon stands out.
     """
 
-    def sampled(segment: Any, shares: Array) -> Array:
+    def sampled(segment: Segments, shares: Array) -> Array:
         return jax.vmap(function, (None, 0))(segment, shares)
 
     values = jax.vmap(sampled, (0, None))(segments, jnp.array([0, 0.5, 1]))
@@ -78,25 +71,3 @@ def roughest(
     whole = jnp.zeros(()), jnp.full((), 0.5), values[worst]
     start, half, _ = lax.fori_loop(0, _HALVINGS, halve, whole)
     return segment, start + half
-
-
-def _switches(jaxpr: core.Jaxpr, moves: Sequence[bool]) -> bool:
-    moving = {v for v, moved in zip(jaxpr.invars, moves, strict=True) if moved}
-    for equation in jaxpr.eqns:
-        moved = [isinstance(v, core.Var) and v in moving for v in equation.invars]
-        if any(moved):
-            if _is_switch(equation, moved):
-                return True
-            moving.update(equation.outvars)
-    return False
-
-
-def _is_switch(equation: core.JaxprEqn, moved: list[bool]) -> bool:
-    name = equation.primitive.name
-    if name == "convert_element_type":
-        return not jnp.issubdtype(equation.params["new_dtype"], jnp.inexact)
-    # A loop passes values among its inputs, so there any of them may move.
-    return name in _SWITCHES or any(
-        _switches(body, moved if name == "jit" else [True] * len(body.invars))
-        for body in core.jaxprs_in_params(equation.params)
-    )

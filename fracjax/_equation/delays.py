@@ -1,7 +1,6 @@
 """The delays of a system: constant, or functions of time and state."""
 
 import math
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -9,9 +8,13 @@ import numpy as np
 from jaxtyping import Array, Float, PyTree
 
 from .._input.arrays import as_function, as_real, as_state
-from .._input.checks import Check, static_number
-from .._input.functions import call_with, check_signature
+from .._input.checks import Check, Numeric, static_number
+from .._input.functions import Function, History, call_with, check_signature
+from .._input.states import Time
 from .._jax.tracers import concrete
+
+# An array of constant delays, or a tree of numbers and functions.
+Delays = PyTree[Array | Function]
 
 
 class _DerivedBound(float):
@@ -22,7 +25,7 @@ def is_derived(bound: float) -> bool:
     return isinstance(bound, _DerivedBound)
 
 
-def read_delays(delay: Any) -> Any:
+def read_delays(delay: PyTree) -> Delays | None:
     """An array of constant delays, or as given if some of them are functions."""
     if delay is None:
         return None
@@ -31,22 +34,22 @@ def read_delays(delay: Any) -> Any:
     return jax.tree.map(_read_part, delay, is_leaf=callable)
 
 
-def varies(delay: Any) -> bool:
+def varies(delay: Delays | None) -> bool:
     return delay is not None and not eqx.is_array(delay)
 
 
 def delays_at(
-    delay: Any, t: Any, y: PyTree[Array], args: Any
+    delay: Delays, t: Time, y: PyTree[Array], args: PyTree
 ) -> Float[Array, "*delays"]:
     """The delays at a time and state."""
 
-    def value(part: Any) -> Any:
+    def value(part: Array | Function) -> PyTree:
         return call_with(part, t, y, args) if callable(part) else part
 
     return _numbers(jax.tree.map(value, delay, is_leaf=callable))
 
 
-def read_history(history: Any, delay: Any) -> Any:
+def read_history(history: PyTree, delay: Delays | None) -> History | None:
     if history is not None and delay is None:
         raise ValueError(
             "history is given without a delay, so nothing would read it. Give delay "
@@ -57,7 +60,7 @@ def read_history(history: Any, delay: Any) -> Any:
     return as_state("history", history)
 
 
-def delay_bound(delay: Any, given: float | None) -> float | None:
+def delay_bound(delay: Delays | None, given: float | None) -> float | None:
     """The `max_delay` to store."""
     if delay is None:
         return None
@@ -77,24 +80,24 @@ def delay_bound(delay: Any, given: float | None) -> float | None:
     return _DerivedBound(longest and 2 ** math.ceil(math.log2(1.5 * longest)))
 
 
-def delay_checks(delay: Any, bound: float | None) -> list[Check]:
+def delay_checks(delay: Delays | None, bound: float | None) -> list[Check]:
     """The conditions on constant delays."""
     return [(is_delay, _bad_delay, delay, bound)] if eqx.is_array(delay) else []
 
 
-def is_delay(delay: Any, bound: Any) -> Any:
+def is_delay(delay: Numeric, bound: Numeric | float) -> Numeric:
     # The slack admits a delay that equalled the bound before rounding to float32.
     return (delay >= 0) & (delay <= bound * (1 + 1e-7))
 
 
-def _read_part(part: Any) -> Any:
+def _read_part(part: object) -> Array | Function:
     if not callable(part):
         return as_real("delay", part)
     check_signature("delay", part, "t", "t, y, args")
     return as_function(part)
 
 
-def _numbers(delay: Any) -> Float[Array, "*delays"]:
+def _numbers(delay: PyTree) -> Float[Array, "*delays"]:
     delay = as_real("delay", delay)
     if delay.ndim > 1 or delay.size == 0:
         raise ValueError(

@@ -1,161 +1,133 @@
-"""A multi-term equation, reduced to a system with orders of at most 1.
+"""The left side of an equation, and how it becomes an ordinary system.
 
-Let the highest order a lie in (m − 1, m], and w = D^a y. The state is y, y′, …, y^(m−1)
-and then D^b y for each fractional lower order b. The latter start from zero, and are
-integrals: of y^(⌈b⌉) where the state has that, and otherwise of w.
+The solvers know only D^order y = f, with an order for each component. A left side says
+which field and which orders of that form its equation comes to. All other code asks it,
+and never looks at what kind it is.
 """
 
-from collections.abc import Callable
-from typing import Any
+import abc
+from typing import ClassVar, NamedTuple, Self
 
 import equinox as eqx
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Inexact
+from jaxtyping import Array, PyTree
 
-from .._input.arrays import as_inexact, as_real
-from .._input.checks import Check, is_finite
-from .._input.functions import field_at
-from .._input.states import leading
-from .orders import form_of
+from .._input.checks import Check
+from .._input.functions import Function, field_at
+from .._input.states import Time
+from .orders import Orders, order_checks, orders_at, read_orders
 
-Orders = Float[Array, " terms"]
+Bounds = dict[str, tuple[np.ndarray | float, np.ndarray | float]]
 
 
-class MultiTermField(eqx.Module):
-    """The field of Σ coefficients[k] D^order[k] y = f(t, y, args).
+class Layout(NamedTuple):
+    """How the state is built from the unknown y.
 
     Attributes:
-        highest: the term with the highest order.
-        ceilings: each term's order, rounded up.
-        fractional: the lower terms that have a component of their own.
+        rows: how many arrays of y's shape the flat state holds. The first is y.
+        driven: the row in whose equation f stands.
     """
 
-    f: Callable
-    coefficients: Inexact[Array, " terms"]
-    highest: int = eqx.field(static=True)
-    ceilings: tuple[int, ...] = eqx.field(static=True)
-    fractional: tuple[int, ...] = eqx.field(static=True)
+    rows: int
+    driven: int
+
+
+class AbstractLeftSide(eqx.Module):
+    """What stands opposite f.
+
+    Attributes:
+        text: how it prints.
+        whole_name: what `whole_orders` are called in a report.
+        orders_by_component: whether `System.order` has the structure of the state.
+    """
+
+    text: ClassVar[str]
+    whole_name: ClassVar[str]
+    orders_by_component: ClassVar[bool]
+
+    @abc.abstractmethod
+    def read(
+        self, order: PyTree, y0: PyTree[Array], delay: PyTree
+    ) -> tuple[Self, Orders]:
+        """This left side and the orders as arrays, once they are seen to fit."""
+
+    @abc.abstractmethod
+    def value_checks(self, order: Orders, y0: PyTree[Array]) -> list[Check]:
+        """The conditions on the values of the orders and of the start."""
+
+    @abc.abstractmethod
+    def field(
+        self,
+        f: Function,
+        t: Time,
+        y: PyTree[Array],
+        lagged: PyTree[Array] | None,
+        args: PyTree,
+    ) -> PyTree[Array]:
+        """The field of the ordinary system."""
+
+    @abc.abstractmethod
+    def orders_at(
+        self, order: Orders, t: Time, args: PyTree, y0: PyTree[Array]
+    ) -> PyTree[Array]:
+        """The orders of the ordinary system, which broadcast against the state."""
+
+    @abc.abstractmethod
+    def bounds(self, y0: PyTree[Array], margin: float) -> Bounds:
+        """The least and greatest `"order"` and `"y0"`, `margin` inside any open end."""
+
+    @abc.abstractmethod
+    def whole_orders(self, order: np.ndarray) -> np.ndarray:
+        """The orders of the classical equation that this one generalises."""
 
     @property
-    def depth(self) -> int:
-        """The number of whole derivatives in the state, y included."""
-        return self.ceilings[self.highest]
+    def layout(self) -> Layout:
+        return Layout(rows=1, driven=0)
 
-    def __call__(self, t: Any, state: Inexact[Array, "parts *y"], args: Any) -> Array:
-        places = {k: self.depth + i for i, k in enumerate(self.fractional)}
-        lower = (
-            self.coefficients[k] * state[places.get(k, ceiling)]
-            for k, ceiling in enumerate(self.ceilings)
-            if k != self.highest
-        )
-        force = field_at(self.f, t, state[0], None, args) - sum(lower)
-        chain = [*state[: self.depth], force / self.coefficients[self.highest]]
-        return jnp.stack(chain[1:] + [chain[self.ceilings[k]] for k in self.fractional])
+    def terms(self, order: Orders) -> tuple[np.ndarray, np.ndarray] | None:
+        """If several derivatives of y are summed, their orders and coefficients.
 
-    def component_orders(self, orders: Orders, ndim: int) -> Float[Array, "parts ..."]:
-        """The orders of the reduced system."""
-        top = orders[self.highest]
-        chain = [1.0] * (self.depth - 1) + [top - (self.depth - 1)]
-        gaps = [
-            (top if self.ceilings[k] == self.depth else self.ceilings[k]) - orders[k]
-            for k in self.fractional
-        ]
-        return leading(jnp.array(chain + gaps), ndim)
+        The coefficients are divided by that of the highest term.
+        """
+        return None
 
-    def read(self, order: Any, y0: Any, delay: Any) -> tuple["MultiTermField", Orders]:
-        """This field and its orders as arrays, once they are seen to fit."""
-        order = constant_orders(order, delay)
-        coefficients = as_inexact("coefficients", self.coefficients)
-        if not order.shape == coefficients.shape == (len(self.ceilings),):
-            raise ValueError(
-                f"The equation has {len(self.ceilings)} terms, but orders has shape "
-                f"{order.shape} and coefficients has shape {coefficients.shape}. Give "
-                "one of each for every term, or name one term, as in 'order[1]'."
-            )
-        if np.shape(y0)[:1] != (self.depth + len(self.fractional),):
-            raise ValueError(
-                "y0 does not fit the state of this multi-term equation. Name one "
-                "initial value: 'y0[0]' is y and 'y0[1]' is y′."
-            )
-        return eqx.tree_at(lambda field: field.coefficients, self, coefficients), order
-
-    def value_checks(self, orders: Orders, y0: Array) -> list[Check]:
-        """The conditions under which the reduction holds."""
-        terms = np.arange(len(self.ceilings))
-        whole, derived = self._whole(), self._derived(y0)
-        return [
-            (_in_place, _out_of_place, orders, np.array(self.ceilings), whole, terms),
-            (_below_highest, _overtakes, orders, terms == self.highest),
-            (_leads, _bad_coefficient, self.coefficients, terms == self.highest),
-            (_from_zero, _bad_start, y0, derived),
-        ]
-
-    def limits(self, y0: Array, margin: float) -> dict[str, tuple[Any, Any]]:
-        """The least and the greatest `order` and `y0` that keep this structure."""
-        ceilings = np.array(self.ceilings, float)
-        reach = np.broadcast_to(np.where(self._derived(y0), 0, np.inf), y0.shape)
-        floors = np.where(self._whole(), ceilings, ceilings - 1 + margin)
-        return {"order": (floors, ceilings), "y0": (-reach, reach)}
-
-    def _whole(self) -> np.ndarray:
-        return ~np.isin(range(len(self.ceilings)), (self.highest, *self.fractional))
-
-    def _derived(self, y0: Array) -> np.ndarray:
-        return (np.arange(len(y0)) >= self.depth).reshape(-1, *(1,) * (y0.ndim - 1))
+    def restart(self, y: PyTree[Array]) -> PyTree[Array]:
+        """The `y0` of a run that begins, without memory, where another has ended."""
+        return y
 
 
-def constant_orders(orders: Any, delay: Any = None) -> Orders:
-    """The orders as an array, if the equation is of a kind that can be reduced."""
-    if delay is not None or form_of(orders) is not None:
-        what = "a VariableOrder" if delay is None else "a delay"
-        raise ValueError(
-            f"A multi-term equation cannot take {what}. Write it as a System with a "
-            "component for each derivative, and solve that with a dt."
-        )
-    return as_real("orders", orders)
+class SingleTerm(AbstractLeftSide):
+    """One Caputo derivative of each component: the ordinary system itself."""
 
+    text: ClassVar[str] = "D^order y"
+    whole_name: ClassVar[str] = "order 1"
+    orders_by_component: ClassVar[bool] = True
 
-def _in_place(order: Any, ceiling: Any, whole: Any, term: Any) -> Any:
-    return (order == ceiling) | (~whole & (ceiling - 1 < order) & (order < ceiling))
+    def read(
+        self, order: PyTree, y0: PyTree[Array], delay: PyTree
+    ) -> tuple[Self, Orders]:
+        return self, read_orders(order, y0)
 
+    def value_checks(self, order: Orders, y0: PyTree[Array]) -> list[Check]:
+        return order_checks(order)
 
-def _out_of_place(order: float, ceiling: int, whole: bool, term: int) -> Exception:
-    place = f"at {ceiling}" if whole else f"in ({ceiling - 1}, {ceiling}]"
-    return ValueError(
-        f"order[{term}] is {order:g}, but the structure of this multi-term equation "
-        f"holds it {place}. Call multi_term again with the new order."
-    )
+    def field(
+        self,
+        f: Function,
+        t: Time,
+        y: PyTree[Array],
+        lagged: PyTree[Array] | None,
+        args: PyTree,
+    ) -> PyTree[Array]:
+        return field_at(f, t, y, lagged, args)
 
+    def orders_at(
+        self, order: Orders, t: Time, args: PyTree, y0: PyTree[Array]
+    ) -> PyTree[Array]:
+        return orders_at(order, t, args, y0)
 
-def _below_highest(order: Any, highest: Any) -> Any:
-    return order <= (order * highest).sum(-1, keepdims=True)
+    def bounds(self, y0: PyTree[Array], margin: float) -> Bounds:
+        return {"order": (margin, 2 - margin), "y0": (-np.inf, np.inf)}
 
-
-def _overtakes(order: float, highest: bool) -> Exception:
-    return ValueError(
-        f"A lower term's order, {order:g}, exceeds that of the highest term. Call "
-        "multi_term again with the new orders."
-    )
-
-
-def _leads(coefficient: Any, highest: Any) -> Any:
-    return is_finite(coefficient) & (~highest | (coefficient != 0))
-
-
-def _bad_coefficient(coefficient: float, highest: bool) -> Exception:
-    return ValueError(
-        f"coefficients holds {coefficient:g}. They must be finite, and that of the "
-        "highest order must not be zero: leave such a term out."
-    )
-
-
-def _from_zero(y0: Any, derived: Any) -> Any:
-    return ~derived | (y0 == 0)
-
-
-def _bad_start(y0: float, derived: bool) -> Exception:
-    return ValueError(
-        f"y0 sets a fractional derivative to {y0:g}, but those start from zero. Set "
-        "only y and its whole derivatives, which come first in the state."
-    )
+    def whole_orders(self, order: np.ndarray) -> np.ndarray:
+        return np.ones_like(order)

@@ -1,15 +1,16 @@
 """The orders of a system: constant, or changing with time."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 import equinox as eqx
 import jax
 from jaxtyping import Array, PyTree
 
 from .._input.arrays import as_function, as_real, is_scalar, parts_like
-from .._input.checks import Check
-from .._input.functions import call_with, check_signature
+from .._input.checks import Check, Numeric
+from .._input.functions import Function, call_with, check_signature
+from .._input.states import Time
 
 Form = Literal["derivative", "integral"]
 
@@ -25,9 +26,20 @@ class VariableOrder(eqx.Module):
     Args:
         q: `q(t)` or `q(t, args)`, giving one order or one for each component.
         form: `"derivative"` or `"integral"`.
+
+    Example:
+        In the integral form, a field of 1 gives y = t^q(t) / Γ(1 + q(t)).
+
+        ```pycon
+        >>> order = fj.VariableOrder(lambda t: 0.5 + t / 4, form="integral")
+        >>> system = fj.System(lambda t, y, args: 1.0, y0=0.0, order=order)
+        >>> round(float(fj.solve(system, t1=2, dt=0.02).ys[-1]), 6)
+        2.0
+
+        ```
     """
 
-    q: Callable = eqx.field(converter=as_function)
+    q: Function = eqx.field(converter=as_function)
     form: Form = eqx.field(default="derivative", static=True)
 
     def __check_init__(self):
@@ -38,14 +50,18 @@ class VariableOrder(eqx.Module):
             )
 
 
-def read_orders(order: Any, y0: PyTree[Array]) -> Any:
+# Numbers in the structure of the state, or one for all. Any may be a `VariableOrder`.
+Orders = PyTree[Array | VariableOrder]
+
+
+def read_orders(order: PyTree, y0: PyTree[Array]) -> Orders:
     """Arrays in the structure of `y0`, or as given if some of the orders vary."""
     if form_of(order) is None:
         return _constant_orders(order, y0)
     return _map(lambda q: q, order)
 
 
-def form_of(order: Any) -> Form | None:
+def form_of(order: Orders) -> Form | None:
     """The form of the variable orders, if there are any."""
     parts = jax.tree.leaves(order, is_leaf=_varies)
     forms: set[Form] = {part.form for part in parts if _varies(part)}
@@ -57,26 +73,26 @@ def form_of(order: Any) -> Form | None:
     return forms.pop() if forms else None
 
 
-def orders_at(order: Any, t: Any, args: Any, y0: PyTree[Array]) -> PyTree[Array]:
+def orders_at(order: Orders, t: Time, args: PyTree, y0: PyTree[Array]) -> PyTree[Array]:
     """The orders at a time, as constant ones would be stored."""
     return _constant_orders(_map(lambda v: call_with(v.q, t, args), order), y0)
 
 
-def order_checks(order: Any) -> list[Check]:
+def order_checks(order: Orders) -> list[Check]:
     """The conditions on the constant orders."""
     parts = jax.tree.leaves(order, is_leaf=_varies)
     return [(is_order, _bad_order, part) for part in parts if not _varies(part)]
 
 
-def is_order(order: Any) -> Any:
+def is_order(order: Numeric) -> Numeric:
     return (order > 0) & (order < 2)
 
 
-def _varies(part: Any) -> bool:
+def _varies(part: object) -> bool:
     return isinstance(part, VariableOrder)
 
 
-def _map(function: Callable[[VariableOrder], Any], order: Any) -> Any:
+def _map(function: Callable[[VariableOrder], PyTree], order: Orders) -> PyTree:
     return jax.tree.map(
         lambda part: function(part) if _varies(part) else _number(part),
         order,
@@ -84,7 +100,7 @@ def _map(function: Callable[[VariableOrder], Any], order: Any) -> Any:
     )
 
 
-def _number(order: Any) -> Array:
+def _number(order: PyTree) -> Array:
     if any(map(callable, jax.tree.leaves(order, is_leaf=callable))):
         raise TypeError(
             "order holds a function. Wrap it as VariableOrder(q, form=...), which says "
@@ -93,7 +109,7 @@ def _number(order: Any) -> Array:
     return as_real("order", order)
 
 
-def _constant_orders(order: Any, y0: PyTree[Array]) -> PyTree[Array]:
+def _constant_orders(order: PyTree, y0: PyTree[Array]) -> PyTree[Array]:
     if is_scalar(order) or callable(order):
         return _number(order)
     leaves, structure = jax.tree.flatten(y0)
@@ -101,7 +117,7 @@ def _constant_orders(order: Any, y0: PyTree[Array]) -> PyTree[Array]:
     return jax.tree.unflatten(structure, map(_orders_for, parts, leaves))
 
 
-def _orders_for(order: Any, y0: Array) -> Array:
+def _orders_for(order: PyTree, y0: Array) -> Array:
     order = _number(order)
     if order.shape in ((), y0.shape):
         return order

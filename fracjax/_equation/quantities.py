@@ -4,30 +4,30 @@ import dataclasses
 import re
 from collections.abc import Callable, Mapping
 from operator import attrgetter, itemgetter
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.core import Tracer
+from jaxtyping import PyTree
 
 from .._input.arrays import as_inexact, is_scalar
-from .left_side import MultiTermField
+from .._input.checks import Numeric
 from .orders import form_of
 
-Fields = dict[str, Any]
+Fields = dict[str, PyTree]
 
 _NAME = re.compile(r"\s*([^\[\]]+?)\s*((?:\[[^\[\]]+\])*)\s*")
 
 
-def assign(fields: Fields, name: str, value: Any) -> Fields:
+def assign(fields: Fields, name: str, value: PyTree) -> Fields:
     """The arguments of a `System`, with the quantity `name` set to `value`."""
     root, old, keys = _locate(fields, name)
     return fields | {root: _set(name, old, keys, value)}
 
 
-def value_of(fields: Fields, name: str) -> Any:
+def value_of(fields: Fields, name: str) -> PyTree:
     """The quantity `name`, in the shape that `assign` takes."""
     _, node, keys = _locate(fields, name)
     while keys and not eqx.is_array(node):
@@ -35,11 +35,11 @@ def value_of(fields: Fields, name: str) -> Any:
     return np.asarray(node)[_element(name, node, keys)] if keys else node
 
 
-def _locate(fields: Fields, name: str) -> tuple[str, Any, list[str]]:
+def _locate(fields: Fields, name: str) -> tuple[str, PyTree, list[str]]:
     """The field that `name` lies in, that field's value, and the keys within it."""
     root, *keys = path_to(fields, name)
     old = fields[root]
-    if root == "order" and keys and not isinstance(fields["f"], MultiTermField):
+    if root == "order" and keys and fields["left_side"].orders_by_component:
         old = old if form_of(old) else _spread(old, fields["y0"])
     if root == "dy0" and keys:
         old = _spread(as_inexact(name, 0) if old is None else old, fields["y0"])
@@ -48,7 +48,7 @@ def _locate(fields: Fields, name: str) -> tuple[str, Any, list[str]]:
     return root, old, keys
 
 
-def path_to(fields: Fields, name: str) -> list[Any]:
+def path_to(fields: Fields, name: str) -> list[str]:
     """The field that `name` lies in, followed by the keys that lead to it."""
     entries, aliases = _entries(fields["args"]), dict(fields["aliases"] or ())
     if name in entries and name not in fields:
@@ -78,14 +78,17 @@ def path_to(fields: Fields, name: str) -> list[Any]:
 def _numbered(fields: Fields, root: str, keys: list[str]) -> list[str]:
     """The keys, with an index for a component's name, as in "y0[x]"."""
     names, flat = fields["names"] or (), getattr(fields["y0"], "ndim", None) in (0, 1)
-    if root not in ("y0", "dy0", "order") or isinstance(fields["f"], MultiTermField):
+    if (
+        root not in ("y0", "dy0", "order")
+        or not fields["left_side"].orders_by_component
+    ):
         return keys
     if flat and keys and keys[0] in names and not keys[0].isdigit():
         return [str(names.index(keys[0])), *keys[1:]]
     return keys
 
 
-def _entries(node: Any) -> list[Any]:
+def _entries(node: PyTree) -> list[str]:
     if isinstance(node, Mapping):
         return list(node)
     if dataclasses.is_dataclass(node):
@@ -93,14 +96,14 @@ def _entries(node: Any) -> list[Any]:
     return list(getattr(node, "_fields", ()))
 
 
-def _spread(order: Any, y0: Any) -> Any:
+def _spread(order: PyTree, y0: PyTree) -> PyTree:
     """One value for each component."""
     if eqx.is_array(order) and order.ndim == 0:
         order = jax.tree.map(lambda _: order, y0)
     return jax.tree.map(lambda q, y: jnp.broadcast_to(q, jnp.shape(y)), order, y0)
 
 
-def _set(name: str, node: Any, keys: list[str], value: Any) -> Any:
+def _set(name: str, node: PyTree, keys: list[str], value: PyTree) -> PyTree:
     if not keys:
         return value
     if eqx.is_array(node):
@@ -112,7 +115,7 @@ def _set(name: str, node: Any, keys: list[str], value: Any) -> Any:
     return eqx.tree_at(select, node, new, is_leaf=_is_none)
 
 
-def _selector(name: str, node: Any, key: str) -> Callable[[Any], Any]:
+def _selector(name: str, node: PyTree, key: str) -> Callable[[PyTree], PyTree]:
     if key in _entries(node):
         return (itemgetter if isinstance(node, Mapping) else attrgetter)(key)
     if isinstance(node, list | tuple):
@@ -123,7 +126,7 @@ def _selector(name: str, node: Any, key: str) -> Callable[[Any], Any]:
     )
 
 
-def _element(name: str, array: Any, keys: list[str]) -> tuple[int, ...]:
+def _element(name: str, array: Numeric, keys: list[str]) -> tuple[int, ...]:
     if array.ndim == 0:
         raise ValueError(
             f"{name} has no elements: the quantity is one number. Name it without an "
@@ -132,7 +135,7 @@ def _element(name: str, array: Any, keys: list[str]) -> tuple[int, ...]:
     return _indices(name, keys, array.shape)
 
 
-def _set_element(name: str, array: Any, keys: list[str], value: Any) -> Any:
+def _set_element(name: str, array: Numeric, keys: list[str], value: PyTree) -> PyTree:
     index = _element(name, array, keys)
     value = as_inexact(name, value)
     if value.shape not in ((), array.shape[len(index) :]):
@@ -160,5 +163,5 @@ def _indices(name: str, keys: list[str], shape: tuple[int, ...]) -> tuple[int, .
     return index
 
 
-def _is_none(node: Any) -> bool:
+def _is_none(node: object) -> bool:
     return node is None

@@ -1,17 +1,16 @@
 """Jumps of the state."""
 
-from collections.abc import Callable
-from typing import Any
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 from jaxtyping import Array, Float, PyTree
 
 from .._input.arrays import as_function, as_real
-from .._input.checks import Check, is_finite
-from .._input.functions import check_signature, shaped_like
+from .._input.checks import Check, Numeric, is_finite
+from .._input.functions import Function, check_signature, shaped_like
+from .._input.states import Time
 from .._jax.tracers import concrete
 
 
@@ -26,13 +25,30 @@ class Reset(eqx.Module):
             zero. An array is broadcast against the state, and each entry resets its
             own components.
         at: the times of the jumps, in place of `when`.
+
+    Example:
+        A tank that fills at rate 1 is emptied whenever it reaches 1.
+
+        ```pycon
+        >>> empty = fj.Reset(lambda t, y, args: 0 * y, when=lambda t, y, args: y - 1)
+        >>> tank = fj.System(lambda t, y, args: 1.0, y0=0.0, order=1.0, reset=empty)
+        >>> round(float(fj.solve(tank, t1=2.5, dt=0.03).ys[-1]), 4)
+        0.5
+
+        ```
     """
 
-    jump: Callable
-    when: Callable | None
+    jump: Function
+    when: Function | None
     at: Float[Array, "*times"] | None
 
-    def __init__(self, jump: Callable, *, when: Callable | None = None, at: Any = None):
+    def __init__(
+        self,
+        jump: Function,
+        *,
+        when: Function | None = None,
+        at: npt.ArrayLike | None = None,
+    ):
         if (when is None) == (at is None):
             raise ValueError(
                 "A Reset needs one of when= (a threshold) and at= (times). For both, "
@@ -44,11 +60,11 @@ class Reset(eqx.Module):
         self.jump, self.when = as_function(jump), as_function(when)
         self.at = None if at is None else as_real("at", at)
 
-    def landing(self, t: Any, y: PyTree[Array], args: Any) -> PyTree[Array]:
+    def landing(self, t: Time, y: PyTree[Array], args: PyTree) -> PyTree[Array]:
         """The state after a jump from `y`."""
         return shaped_like("The output of jump", y, self.jump(t, y, args))
 
-    def levels(self, t: Any, y: PyTree[Array], args: Any) -> PyTree[Array]:
+    def levels(self, t: Time, y: PyTree[Array], args: PyTree) -> PyTree[Array]:
         """The value of `when` for each component."""
         assert self.when is not None
         value = self.when(t, y, args)
@@ -61,7 +77,10 @@ class Reset(eqx.Module):
         return jax.tree.map(lambda part: _spread(level, part.shape), y)
 
 
-def read_resets(reset: Any) -> Reset | list[Reset] | None:
+Resets = Reset | list[Reset] | None
+
+
+def read_resets(reset: PyTree[Reset]) -> Resets:
     """One reset, or a list of several."""
     several = isinstance(reset, list | tuple)
     if reset is not None and not all(
@@ -76,17 +95,17 @@ def read_resets(reset: Any) -> Reset | list[Reset] | None:
     return (fresh if several else fresh[0]) if fresh else None
 
 
-def resets_of(reset: Any) -> list[Reset]:
+def resets_of(reset: Resets) -> list[Reset]:
     """The resets of a system, however many."""
     return jax.tree.leaves(reset, is_leaf=lambda part: isinstance(part, Reset))
 
 
-def scheduled_times(reset: Any) -> list[Float[Array, "*times"]]:
+def scheduled_times(reset: Resets) -> list[Float[Array, "*times"]]:
     """The times of each reset that has them."""
     return [part.at for part in resets_of(reset) if part.at is not None]
 
 
-def reset_checks(reset: Any, dt: float) -> list[Check]:
+def reset_checks(reset: Resets, dt: float) -> list[Check]:
     """The conditions on the times of jumps, for a run with this step."""
     checks: list[Check] = []
     for times in scheduled_times(reset):
@@ -111,7 +130,7 @@ def _bad_time(time: float) -> Exception:
     return ValueError(f"The times of a Reset hold {time}. Give finite times.")
 
 
-def _apart(gap: Any, dt: Any) -> Any:
+def _apart(gap: Numeric, dt: Numeric) -> Numeric:
     return gap > 0.999 * dt
 
 

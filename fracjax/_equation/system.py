@@ -1,23 +1,32 @@
 """What an equation is."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, PyTree
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, PyTree
 
 from .._input.arrays import as_args, as_function, as_state
 from .._input.checks import Check, check_all, is_finite
-from .._input.functions import check_signatures
+from .._input.functions import Function, History, check_signatures
+from .._input.states import Time
+from .._jax.pinning import pin
+from .._jax.programs import TraceKey
 from .._output.summaries import fields_summary
-from .delays import delay_bound, delay_checks, read_delays, read_history
-from .left_side import MultiTermField
-from .orders import form_of, order_checks, read_orders
+from .delays import Delays, delay_bound, delay_checks, read_delays, read_history
+from .left_side import AbstractLeftSide, SingleTerm
+from .orders import Orders, VariableOrder, form_of
 from .quantities import assign
-from .reset import Reset, read_resets
-from .trial import Parts, probe
+from .reset import Reset, Resets, read_resets
+from .trial import Parts, call_each, with_suited_types
+
+T = TypeVar("T")
+
+_SINGLE_TERM = SingleTerm()
+_SOME_TIME = np.zeros(())  # Only its shape counts.
 
 
 class System(eqx.Module):
@@ -45,43 +54,57 @@ class System(eqx.Module):
             leaves it has failed.
         names: a label for each component, for figures.
         aliases: short names for parts of `args`, such as `{"b22": "B[1,1]"}`.
+        left_side: what stands in place of D^order y. `multi_term` sets it.
+
+    Example:
+        ```pycon
+        >>> def decay(t, y, args):
+        ...     return -args["k"] * y
+        >>> fj.System(decay, y0=1.0, order=0.5, args={"k": 2.0})
+        System: D^order y = f(t, y, args)
+          f      decay
+          order  0.5
+          y0     1
+          args   k=2
+
+        ```
     """
 
-    f: Callable
+    f: Function
+    left_side: AbstractLeftSide
     y0: PyTree[Array]
-    order: Any
-    args: Any
-    delay: Any
-    history: Any
+    order: Orders
+    args: PyTree
+    delay: Delays
+    history: History
     dy0: PyTree[Array] | None
-    reset: Reset | list[Reset] | None
-    region: Callable | None
+    reset: Resets
+    region: Function | None
+    trace_key: TraceKey
     max_delay: float | None = eqx.field(static=True)
     names: tuple[str, ...] | None = eqx.field(static=True)
     aliases: tuple[tuple[str, str], ...] = eqx.field(static=True)
 
     def __init__(
         self,
-        f: Callable,
-        y0: Any,
-        order: Any,
-        args: Any = None,
-        delay: Any = None,
-        history: Any = None,
-        dy0: Any = None,
+        f: Function,
+        y0: PyTree[ArrayLike],
+        order: PyTree[ArrayLike | VariableOrder],
+        args: PyTree = None,
+        delay: PyTree[ArrayLike | Function] = None,
+        history: PyTree[ArrayLike] | Function = None,
+        dy0: PyTree[ArrayLike] = None,
         reset: Reset | Sequence[Reset] | None = None,
         *,
         max_delay: float | None = None,
-        region: Callable | None = None,
+        region: Function | None = None,
         names: Sequence[str] | None = None,
         aliases: Mapping[str, str] | None = None,
+        left_side: AbstractLeftSide = _SINGLE_TERM,
     ):
         self.f, self.region = as_function(f), as_function(region)
         self.y0 = _initial_state(y0)
-        if isinstance(f, MultiTermField):
-            self.f, self.order = f.read(order, self.y0, delay)
-        else:
-            self.order = read_orders(order, self.y0)
+        self.left_side, self.order = left_side.read(order, self.y0, delay)
         self.args = as_args(args)
         self.delay = read_delays(delay)
         self.history = read_history(history, self.delay)
@@ -90,18 +113,28 @@ class System(eqx.Module):
         self.max_delay = delay_bound(self.delay, max_delay)
         self.names = _names(names, self.y0, self.size)
         self.aliases = tuple(dict(aliases or ()).items())
+        self.trace_key = TraceKey()
         check_all(self.value_checks())
         check_signatures(self.f, self.history, self.region, self.delay is not None)
-        self.y0, self.args = probe(self.y0, self._parts())
+        self.y0, self.args = with_suited_types(self.y0, self._parts())
 
     def __repr__(self) -> str:
-        return system_summary(self.fields())
+        fields, state = self.fields(), "y" if self.delay is None else "y, y_lag"
+        shown = {"f": self.f, "order": self.order}
+        shown["coefficients"] = getattr(self.left_side, "coefficients", None)
+        rest = "y0", "names", "args", "delay", "history", "dy0", "reset", "region"
+        heading = f"System: {self.left_side.text} = f(t, {state}, args)"
+        return fields_summary(heading, shown | {name: fields[name] for name in rest})
 
-    def replace(self, /, **changes: Any) -> "System":
+    def replace(self, /, **changes: PyTree) -> "System":
         """A copy with other values for any fields or named quantities.
 
-        A name is a field, a key of `args`, an alias, or one of those with an index:
-        `system.replace(order=0.9, a1=10.0, **{"y0[0]": 1.0})`.
+        Args:
+            **changes: the new values. A name is a field, a key of `args`, an alias, or
+                one of those with an index, as in `**{"y0[0]": 1.0}`.
+
+        Returns:
+            The new system, checked as one that is made afresh.
         """
         fields = self.fields()
         # Whole quantities first, so that an element set beside them is not lost.
@@ -109,11 +142,14 @@ class System(eqx.Module):
             fields = assign(fields, name, changes[name])
             if name == "y0":
                 fields["y0"] = _initial_state(fields["y0"])
-        return System(**fields)
+        changed = System(**fields)
+        # A verb goes on varying the numbers of a system that it has pinned.
+        object.__setattr__(changed, "trace_key", self.trace_key)
+        return changed
 
-    def fields(self) -> dict[str, Any]:
+    def fields(self) -> dict[str, PyTree]:
         """The arguments that make this system."""
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return {name: getattr(self, name) for name in _ARGUMENTS}
 
     @property
     def size(self) -> int:
@@ -124,11 +160,8 @@ class System(eqx.Module):
         """The conditions on values, for `check_all` or `guard`."""
         starts = jax.tree.leaves((self.y0, self.dy0))
         checks: list[Check] = [(is_finite, _bad_start, y) for y in starts]
-        if isinstance(self.f, MultiTermField):
-            return checks + self.f.value_checks(self.order, self.y0)
-        return (
-            checks + order_checks(self.order) + delay_checks(self.delay, self.max_delay)
-        )
+        checks += self.left_side.value_checks(self.order, self.y0)
+        return checks + delay_checks(self.delay, self.max_delay)
 
     def is_valid(self) -> Bool[Array, ""]:
         """Whether all of `value_checks` hold, as a value that may be traced."""
@@ -141,15 +174,67 @@ class System(eqx.Module):
         order = form_of(self.order) and self.order
         delayed = self.delay, self.history
         return Parts(
-            self.f, self.args, order, *delayed, self.dy0, self.reset, self.region
+            self.f,
+            self.left_side,
+            self.args,
+            order,
+            *delayed,
+            self.dy0,
+            self.reset,
+            self.region,
         )
 
     def _specificity(self, name: str) -> tuple[bool, bool]:
         element = "[" in name or name in dict(self.aliases)
-        return element, name not in self.__dataclass_fields__
+        return element, name not in _ARGUMENTS
 
 
-def _initial_state(y0: Any) -> PyTree[Array]:
+_ARGUMENTS = [name for name in System.__dataclass_fields__ if name != "trace_key"]
+
+
+def read_system(system: object) -> System:
+    """A verb's first argument, with its functions pinned as they are now.
+
+    That makes programs follow the variables that the functions read. Results must hold
+    the user's own system, and not this one.
+    """
+    return pin((_SOME_TIME, check_system(system)), _outputs)[1]
+
+
+def pin_beside(
+    system: System, extra: T, trial: Callable[[Time, System, T], PyTree[Array]]
+) -> tuple[System, T]:
+    """Pin more functions, for programs that are given both results.
+
+    Args:
+        system: one from `read_system`.
+        extra: holds the functions, as a measure or a fit's `observe` does.
+        trial: a function of a module, which calls each and returns what they give.
+    """
+    return pin((_SOME_TIME, system, extra, trial), _extra_outputs)[1:3]
+
+
+def check_system(system: object) -> System:
+    """Refuse a first argument that is not a `System`."""
+    if not isinstance(system, System):
+        raise TypeError(
+            f"system must be a System, but is {type(system).__name__}. Make one with "
+            "System(f, y0, order), or call a function of fracjax.systems."
+        )
+    return system
+
+
+def _outputs(inputs: tuple[PyTree, System]) -> PyTree[Array]:
+    t, system = inputs
+    return call_each(t, system.y0, system._parts())[1]
+
+
+def _extra_outputs(inputs: tuple[PyTree, System, PyTree, Function]) -> PyTree[Array]:
+    *arguments, trial = inputs
+    return trial(*arguments)
+
+
+def _initial_state(y0: PyTree) -> PyTree[Array]:
     y0 = as_state("y0", y0)
     if not any(leaf.size for leaf in jax.tree.leaves(y0)):
         raise ValueError("y0 is empty. Give the initial state, as in y0=[1.0, 0.0].")
@@ -178,17 +263,3 @@ def _names(
 
 def _bad_start(y0: float) -> Exception:
     return ValueError(f"y0 or dy0 holds {y0}. Give a finite initial state.")
-
-
-def system_summary(fields: Mapping[str, Any]) -> str:
-    """The equation, above those of a system's fields that are set."""
-    f = fields["f"]
-    shown = {"f": f, "order": fields["order"]}
-    left = "D^order y"
-    if isinstance(f, MultiTermField):
-        left = "Σ coefficients[k] D^order[k] y"
-        shown |= {"f": f.f, "coefficients": f.coefficients}
-    rest = "y0", "names", "args", "delay", "history", "dy0", "reset", "region"
-    shown |= {name: fields[name] for name in rest}
-    state = "y" if fields["delay"] is None else "y, y_lag"
-    return fields_summary(f"System: {left} = f(t, {state}, args)", shown)

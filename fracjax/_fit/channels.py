@@ -9,10 +9,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Inexact, PyTree
 
 from .._equation.system import System
-from .._equation.trial import explained
 from .._input.arrays import as_state
 from .._input.components import component_names
-from .._input.functions import check_signature
+from .._input.functions import check_signature, explained
 from .._input.states import flatten, unflatten
 
 

@@ -6,7 +6,6 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from .._equation.left_side import MultiTermField
 from .._equation.orders import form_of
 from .._equation.system import System
 from .._output.summaries import extremes, spread, summary
@@ -58,7 +57,7 @@ def at_order_one(
     """The fit with whole orders, and `systems` with those orders."""
     study, theta = fitted.objective.study, fitted.point.theta
     orders = study.unknowns.roots == "order"
-    whole = np.ceil(theta) if isinstance(systems[0].f, MultiTermField) else 1.0
+    whole = systems[0].left_side.whole_orders(theta)
     theta = np.where(orders, whole, theta)
     searcher.box = searcher.box.pinned(orders, whole)
     study = study._replace(
@@ -82,7 +81,7 @@ def _whole(system: System) -> System:
             "A VariableOrder has no one way to become 1. Call fit again with "
             "system.replace(order=1)."
         )
-    whole = np.ceil if isinstance(system.f, MultiTermField) else np.ones_like
+    whole = system.left_side.whole_orders
     return system.replace(order=jax.tree.map(whole, system.order))
 
 

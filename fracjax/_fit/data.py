@@ -7,13 +7,11 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from .._equation.left_side import MultiTermField
 from .._equation.reset import scheduled_times
-from .._equation.system import System
+from .._equation.system import System, check_system
 from .._input.arrays import as_function
 from .._input.tables import Table, read_numbers, read_sigma, read_table
 from .._jax.platform import rounding
-from .._simulate.solve import check_system
 from .channels import outputs_of
 
 AT_JUMPS = (
@@ -73,7 +71,7 @@ def read_experiments(
 def _default_observe(system: Any, ts: Any, ys: Any) -> Callable | None:
     """Data of a multi-term equation are y, unless they fill its whole state."""
     check_system(system)
-    if not isinstance(system.f, MultiTermField) or system.size == system.y0[0].size:
+    if system.left_side.layout.rows == 1:
         return None
     only_y = (
         not isinstance(ys, Mapping) and np.size(ys) == np.size(ts) * system.y0[0].size

@@ -6,11 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._equation.system import System
+from .._equation.system import System, pin_beside, read_system
 from .._input.arrays import as_function
 from .._input.checks import check_fits, static_number
+from .._input.states import flatten
 from .._jax.platform import rounding
-from .._jax.programs import current_values
+from .channels import measured
 from .data import Experiment, read_experiments
 from .objective import MOST_COLUMNS, Objective, Study
 from .result import Fit
@@ -90,6 +91,7 @@ def fit(
     for experiment in experiments:
         _check_clock(experiment.ts, t0, given)
     systems = [experiment.system for experiment in experiments]
+    experiments, observe = _pinned(experiments, observe)
     unknowns = read_unknowns(systems, free, separate, bounds)
     _check_counts(experiments, unknowns)
     study = _with_room_for_delays(Study(experiments, unknowns, observe, t0))
@@ -100,10 +102,7 @@ def fit(
     if stepping.adapts and route == "nudged":
         raise ValueError("A nudged run takes fixed steps. Leave route or solver out.")
     weights, times = list(map(first_weights, experiments)), [e.ts for e in experiments]
-    with (
-        current_values(systems, observe),
-        Searcher(study.unknowns, settings) as searcher,
-    ):
+    with Searcher(study.unknowns, settings) as searcher:
         found = estimate(
             searcher,
             Objective(study, weights, stepping, times),
@@ -114,6 +113,23 @@ def fit(
     if not result.converged:
         warnings.warn(result.message, FitWarning, stacklevel=2)
     return result
+
+
+def _pinned(
+    experiments: list[Experiment], observe: Any
+) -> tuple[list[Experiment], Any]:
+    pairs = [
+        pin_beside(read_system(one.system), observe, _try_observe)
+        for one in experiments
+    ]
+    return [
+        one._replace(system=pair[0])
+        for one, pair in zip(experiments, pairs, strict=True)
+    ], pairs[0][1]
+
+
+def _try_observe(t: Any, system: System, observe: Any) -> Any:
+    return measured(system, observe, t, flatten(system.y0))
 
 
 def _check_clock(ts: np.ndarray, t0: float, given: bool) -> None:

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +11,7 @@ import optax
 from jaxtyping import Array, Float
 
 from .._jax.platform import rounding
+from .._jax.programs import compiled
 from .._output.results import RESULTS
 from .box import Box, Vector
 from .linear import reduce
@@ -86,7 +86,7 @@ def _terms(objective: Objective, unit: float) -> list[_Term]:
     ]
 
 
-@eqx.filter_jit
+@compiled
 def _step(
     optimiser: optax.GradientTransformation,
     terms: list[_Term],

@@ -9,7 +9,6 @@ import numpy as np
 from jaxtyping import Float
 
 from .._equation.delays import is_derived
-from .._equation.left_side import MultiTermField
 from .._equation.quantities import path_to, value_of
 from .._equation.system import System
 
@@ -69,10 +68,8 @@ def _given(system: System, name: str, size: int, pair: Any) -> tuple[Entries, En
 
 def _limits(system: System, root: str, highest: float) -> tuple[Any, Any]:
     """What the equation allows in one of its fields: two numbers, or two arrays."""
-    if isinstance(system.f, MultiTermField) and root in ("order", "y0"):
-        return system.f.limits(system.y0, _ORDER_MARGIN)[root]
-    if root == "order":
-        return _ORDER_MARGIN, 2 - _ORDER_MARGIN
+    if root in ("order", "y0"):
+        return system.left_side.bounds(system.y0, _ORDER_MARGIN)[root]
     if root == "delay":
         return 0.0, _longest_delay(system, highest)
     return -np.inf, np.inf

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +13,8 @@ from .._calculus.operators import fractional_integral
 from .._equation.delays import varies
 from .._equation.orders import form_of
 from .._equation.system import System
-from .._simulate.problem import Problem, single_problem
+from .._jax.programs import compiled
+from .._simulate.problem import Problem
 from .box import Vector
 from .nudging import Nudging
 from .objective import Point, checked
@@ -95,14 +95,14 @@ def _record(nudging: Nudging, index: int) -> _Record:
     return _Record(experiment.system, nudging.study.unknowns.like, *arrays)
 
 
-@eqx.filter_jit
+@compiled
 def _linearised(record: _Record, theta: Float[Array, " own"]) -> tuple[Array, Array]:
     residuals = functools.partial(_residuals, record)
     return jax.jacfwd(lambda theta: (residuals(theta),) * 2, has_aux=True)(theta)
 
 
 def _residuals(record: _Record, theta: Float[Array, " own"]) -> Float[Array, " values"]:
-    problem = single_problem(record.system.replace(**unpack(record.like, theta)))
+    problem = Problem(record.system.replace(**unpack(record.like, theta)))
     ts, ys = record.ts, record.ys
     order = jnp.broadcast_to(problem.order_at(ts[0]), problem.y0.shape)
     fields = jax.vmap(problem.field)(ts, ys, _lagged(problem, ts, ys))
@@ -116,7 +116,7 @@ def _residuals(record: _Record, theta: Float[Array, " own"]) -> Float[Array, " v
 def _lagged(
     problem: Problem, ts: Float[Array, " nodes"], ys: States
 ) -> Float[Array, "nodes delays size"] | None:
-    if problem.member.delay is None:
+    if problem.system.delay is None:
         return None
     earlier = ts[:, None] - problem.delays_at(ts[0], problem.y0).T
     known = jax.vmap(functools.partial(jnp.interp, earlier, ts), 1, -1)(ys)

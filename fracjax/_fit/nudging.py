@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from .._input.tables import Table
-from .._simulate.problem import single_problem
+from .._simulate.problem import Problem
 from .box import Vector
 from .objective import Half, Objective, Point
 from .pull import Pull
@@ -108,7 +108,7 @@ class Nudging:
     ) -> list[Half]:
         experiment, rhythm = self.study.experiments[index], self.rhythms[index]
         nodes, present = self.nodes[index], experiment.present
-        order = single_problem(self.study.system(theta, index)).order_at(nodes[0])
+        order = Problem(self.study.system(theta, index)).order_at(nodes[0])
         # A rate to the power of the order has the units of the field.
         gains = (2 * np.pi * strength / rhythm.period) ** np.asarray(order, float)
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from .._input.tables import Table
-from .._jax.batching import most_lanes
+from .._jax.batching import widest_chunk
 from .._jax.platform import on_cpu
 from .._output.results import RESULTS
 from .box import Vector
@@ -156,7 +156,7 @@ class Objective:
             return 1
         size = max(one.system.size for one in self.study.experiments)
         lanes = min(
-            most_lanes(size), _BATCH_VALUES // (size * sum(map(len, self.times)))
+            widest_chunk(size), _BATCH_VALUES // (size * sum(map(len, self.times)))
         )
         return max(1, min(starts, lanes // self.study.unknowns.places.shape[1]))
 

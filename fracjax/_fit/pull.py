@@ -12,7 +12,7 @@ from .._equation.system import System
 from .._input.states import Lagged, State
 from .._jax.rows import rows
 from .._output.results import RESULTS
-from .._simulate.problem import Problem
+from .._simulate.problem import Batch
 from .channels import measured
 
 
@@ -40,19 +40,21 @@ class Pull(NamedTuple):
         return a + u * (b - a + (u - 1) / 2 * (a - 2 * b + c + third))
 
 
-def pulled(problem: Problem, observe: Callable | None, pull: Pull) -> Problem:
-    """`problem` with the pull added to its field."""
-    force = problem.per_member(functools.partial(_force, observe, pull), None, None, -1)
+class Pulled(Batch):
+    """A batch with the pull added to its field."""
 
-    def field(t: Array, y: State, lagged: Lagged | None) -> State:
-        return problem.field(t, y, lagged) + force(t, pull.target(t), y)
+    observe: Callable | None
+    pull: Pull
 
-    def faults(t: Array, y: State) -> dict[RESULTS, Array]:
+    def field(self, t: Array, y: State, lagged: Lagged | None) -> State:
+        force = functools.partial(_force, self.observe, self.pull)
+        forces = self.per_member(force, None, None, -1)
+        return super().field(t, y, lagged) + forces(t, self.pull.target(t), y)
+
+    def faults(self, t: Array, y: State) -> dict[RESULTS, Array]:
         # Noise pulls a run across a boundary that the system itself only approaches.
-        seen = problem.faults(t, y)
+        seen = super().faults(t, y)
         return {fault: seen[fault] for fault in seen if fault != RESULTS.left_region}
-
-    return problem._replace(field=field, faults=faults)
 
 
 def _force(

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from .._equation.left_side import MultiTermField
 from .._equation.system import System
 from . import figure, report
 from .box import Box
@@ -214,8 +213,7 @@ class Comparison(NamedTuple):
 
     def __repr__(self) -> str:
         columns = [(*fit._finished.point.theta, fit.rms) for fit in self]
-        multi_term = isinstance(self.integer.systems[0].f, MultiTermField)
-        rival = "whole orders" if multi_term else "order 1"
+        rival = self.integer.systems[0].left_side.whole_name
         converged = [fit.converged for fit in self]
         return report.comparison(
             self.fractional.labels, columns, converged, self.ratio, rival

@@ -12,17 +12,18 @@ from jaxtyping import Array, Float, Inexact, Int
 
 from .._equation.system import System
 from .._input.states import flatten, leading
+from .._jax.programs import compiled
 from .._memory.grid import Grid
 from .._output.results import RESULTS
-from .._simulate.health import verdict
-from .._simulate.loop import initial_carry, integrate
-from .._simulate.problem import Problem, batch_problem
+from .._simulate.loop import initial_carry
+from .._simulate.problem import Batch, Problem
 from .._simulate.saving import AtTimes
+from .._simulate.simulate import simulate
 from .._simulate.solve import solve
 from .._solvers.base import AbstractFixedStepSolver
 from .._solvers.collocation import Collocation
 from .channels import measured
-from .pull import Pull, pulled
+from .pull import Pull, Pulled
 from .unknowns import Values, unpack
 
 Lanes = Float[Array, "lanes own"]
@@ -58,7 +59,7 @@ class Simulation(NamedTuple):
     pull: Pull | None
 
 
-@eqx.filter_jit
+@compiled
 def linearised(
     simulation: Simulation, thetas: Lanes, directions: Lanes
 ) -> tuple[Predictions, Predictions, Codes]:
@@ -89,9 +90,11 @@ def _fixed(
     simulation: Simulation, method: Fixed, thetas: Lanes
 ) -> tuple[Predictions, Codes]:
     changes = eqx.filter_vmap(functools.partial(unpack, simulation.like))(thetas)
-    problem = batch_problem(simulation.system, changes)
-    if simulation.pull is not None:
-        problem = pulled(problem, simulation.observe, simulation.pull)
+    if simulation.pull is None:
+        problem = Batch.of_changes(simulation.system, changes)
+    else:
+        problem = Pulled.of_changes(simulation.system, changes)
+        problem.observe, problem.pull = simulation.observe, simulation.pull
     ys, codes = _in_chunks(problem, method, simulation.times)
     return problem.per_member(functools.partial(_observed, simulation), -1)(ys), codes
 
@@ -105,15 +108,18 @@ def _in_chunks(
         first = jnp.asarray(index * whole.steps, jnp.int32)
         end = whole.origin + (first + whole.steps) * whole.dt
         grid = whole._replace(first=first, end=end)
-        fold = AtTimes(jnp.clip(times, grid.begin, end)).fold(problem, grid)
-        ys, carry = integrate(problem, solver, grid, fold, state[1])
-        due = (times >= grid.begin) | (index == 0)
-        return jnp.where(leading(due, ys.ndim), ys, state[0]), carry
+        saving = AtTimes(jnp.clip(times, grid.begin, end))
+        ys, codes, _, carry = simulate(problem, grid, solver, saving, start=state[2])
+        ys, due = jnp.moveaxis(ys, 0, -1), (times >= grid.begin) | (index == 0)
+        return jnp.where(leading(due, ys.ndim), ys, state[0]), codes, carry
 
     blank = jnp.zeros_like(problem.y0, shape=(len(times), *problem.y0.shape))
-    start = blank, initial_carry(problem, solver, whole)
-    ys, carry = lax.fori_loop(0, method.chunks, chunk, start)
-    return ys, verdict(carry.health, whole)[0]
+    start = (
+        blank,
+        jnp.zeros(blank.shape[-1], int),
+        initial_carry(problem, whole, solver),
+    )
+    return lax.fori_loop(0, method.chunks, chunk, start)[:2]
 
 
 def _adaptive(

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from .._equation.continuity import jumps_at
 from .._equation.system import System
-from .._simulate.problem import single_problem
-from .._simulate.switches import field_at, switch_times
+from .._jax.programs import compiled
+from .._simulate.problem import Problem
+from .._simulate.switches import switch_times
 from .data import Experiment
 from .series import Series
 from .unknowns import Unknowns
@@ -47,19 +47,19 @@ def _jumps_elsewhere(moved: System, experiment: Experiment, t0: float) -> bool:
     return bool(shifted.any() and np.any(shifted & _jumps(moved, new, np.ptp(ends))))
 
 
-@eqx.filter_jit
+@compiled
 def _switch_times(
     system: System, ends: Any, every_kind: bool
 ) -> Float[Array, " times"]:
-    return switch_times(single_problem(system), ends, every_kind)
+    return switch_times(Problem(system), ends, every_kind)
 
 
-@eqx.filter_jit
+@compiled
 def _jumps(system: System, times: Any, span: Any) -> Bool[Array, " switches"]:
-    problem = single_problem(system)
+    problem = Problem(system)
     y = 1.01 * problem.y0 + _NUDGE  # A state at which no term is zero by chance.
 
     def field(t: Array) -> Array:
-        return field_at(problem)(t, y)
+        return problem.steady_field(t, y)
 
     return jax.vmap(lambda t: jumps_at(field, t, span, directions=1))(times)

@@ -5,23 +5,26 @@ import functools
 import inspect
 import numbers
 import textwrap
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TypeVar, cast
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.core import Tracer
-from jaxtyping import Array, Inexact, PyTree
+from jaxtyping import Array, Float, Inexact, PyTree
+
+from .._jax.tracers import is_traced
+
+T = TypeVar("T")
 
 
-def as_inexact(name: str, value: Any) -> Inexact[Array, "..."]:
+def as_inexact(name: str, value: PyTree) -> Inexact[Array, "..."]:
     """A real or complex array in JAX's current precision.
 
     Plain values stay concrete under `jit`, so that they can still be inspected.
     """
-    traced = any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(value))
+    traced = is_traced(value)
     try:
         array = jnp.asarray(value) if traced else with_nan_for_gaps(value)
         if not (jnp.issubdtype(array.dtype, jnp.number) or array.dtype.kind in "bM"):
@@ -47,7 +50,7 @@ def as_inexact(name: str, value: Any) -> Inexact[Array, "..."]:
         return jax.device_put(array.astype(dtype))
 
 
-def with_nan_for_gaps(value: Any) -> np.ndarray:
+def with_nan_for_gaps(value: PyTree) -> np.ndarray:
     """A NumPy array, with NaN where NumPy's masks or pandas mark a gap."""
     if isinstance(value, np.ma.MaskedArray):
         return (value * 1.0).filled(np.nan)
@@ -57,7 +60,7 @@ def with_nan_for_gaps(value: Any) -> np.ndarray:
     return array
 
 
-def as_real(name: str, value: Any) -> Array:
+def as_real(name: str, value: PyTree) -> Float[Array, "..."]:
     """As `as_inexact`, for a quantity that cannot be complex."""
     array = as_inexact(name, value)
     if jnp.iscomplexobj(array):
@@ -65,12 +68,12 @@ def as_real(name: str, value: Any) -> Array:
     return array
 
 
-def as_state(name: str, value: Any) -> PyTree[Array]:
+def as_state(name: str, value: PyTree) -> PyTree[Array]:
     """A PyTree of arrays, in which a list or tuple of numbers is one vector."""
     return jax.tree.map(lambda x: as_inexact(name, x), value, is_leaf=_is_written_array)
 
 
-def as_args(args: Any) -> Any:
+def as_args(args: PyTree) -> PyTree:
     """Make the numbers in `args` array leaves, and keep flags, text and functions.
 
     Integer arrays stay integer, since they may be indices.
@@ -84,7 +87,7 @@ def as_args(args: Any) -> Any:
     )
 
 
-def _as_arg(leaf: Any) -> Any:
+def _as_arg(leaf: PyTree) -> PyTree:
     if isinstance(leaf, bool | str | enum.Enum) or callable(leaf):
         return leaf
     if eqx.is_array(leaf) and not eqx.is_inexact_array(leaf):
@@ -99,18 +102,18 @@ def _as_arg(leaf: Any) -> Any:
     )
 
 
-def as_function(value: Any) -> Any:
+def as_function(value: T) -> T:
     """Make a bare function a PyTree without leaves, so that it can pass `jax.jit`."""
     if not (callable(value) and jax.tree_util.all_leaves([value])):
         return value
+    function: Callable[..., object] = value
     if inspect.ismethod(value) or inspect.isfunction(type(value).__call__):
-        # An object's attributes may have changed since it was last compiled, so each
-        # System that is made from it gets an identity of its own.
-        value = functools.partial(value)
-    return jax.tree_util.Partial(value)
+        # An object need not have a hash, and may equal one that computes other values.
+        function = functools.partial(function)
+    return cast(T, jax.tree_util.Partial(function))
 
 
-def parts_like(name: str, state: PyTree[Array], value: Any) -> list[Any]:
+def parts_like(name: str, state: PyTree[Array], value: PyTree) -> list[PyTree]:
     """Split `value` into one part for each array of `state`."""
     structure = jax.tree.structure(state)
     if isinstance(state, list | tuple) and type(value) in (list, tuple):
@@ -124,21 +127,21 @@ def parts_like(name: str, state: PyTree[Array], value: Any) -> list[Any]:
         ) from error
 
 
-def describe(tree: Any) -> str:
+def describe(tree: PyTree) -> str:
     """The structure and shapes of a PyTree, for a message."""
     return str(jax.tree.map(lambda x: f"shape {np.shape(x)}", tree)).replace("'", "")
 
 
-def is_scalar(value: Any) -> bool:
+def is_scalar(value: object) -> bool:
     return isinstance(value, numbers.Number) or getattr(value, "shape", None) == ()
 
 
-def _is_written_array(value: Any) -> bool:
+def _is_written_array(value: object) -> bool:
     """Whether `value` is an array written out as nested lists or tuples of numbers."""
     return _written_shape(value) is not None
 
 
-def _written_shape(value: Any) -> tuple[int, ...] | None:
+def _written_shape(value: PyTree) -> tuple[int, ...] | None:
     if is_scalar(value):
         return ()
     if type(value) not in (list, tuple):

@@ -3,35 +3,39 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from .._jax.platform import device_memory
 from .._jax.tracers import any_in_batch, concrete
 
-# Both take NumPy values. A `Holds` must also take JAX values, and act elementwise.
-Holds = Callable[..., Any]
+T = TypeVar("T")
+Numeric = np.ndarray | Array
+
+# A condition acts elementwise, on NumPy's arrays or JAX's. The complaint is given the
+# first elements that fail it.
+Holds = Callable[..., Numeric]
 Complaint = Callable[..., Exception]
-Check = tuple[Holds, Complaint, *tuple[Any, ...]]
+Check = tuple[Holds, Complaint, *tuple[ArrayLike | None, ...]]
 
 
-def is_finite(x: Any) -> Any:
+def is_finite(x: Numeric) -> Numeric:
     return abs(x) < math.inf
 
 
-def read_count(name: str, value: Any) -> int:
+def read_count(name: str, value: object) -> int:
     """A whole number above 0, from Python or NumPy."""
     if not isinstance(value, int | np.integer) or value < 1:
         raise ValueError(f"{name} must be a whole number above 0, not {value!r}.")
     return int(value)
 
 
-def check_now(holds: Holds, complaint: Complaint, *values: Any) -> bool:
+def check_now(holds: Holds, complaint: Complaint, *values: ArrayLike | None) -> bool:
     """Raise the complaint unless the values pass. Return False if any is hidden."""
     seen = [concrete(value) for value in values]
     seen = [value for value in seen if value is not None]
@@ -44,12 +48,12 @@ def check_now(holds: Holds, complaint: Complaint, *values: Any) -> bool:
 
 
 def check_all(checks: list[Check]) -> bool:
-    """`check_now` for each of the checks."""
+    """Raise the first complaint. Return whether all the values could be seen."""
     seen = [check_now(*check) for check in checks]
     return all(seen)
 
 
-def guard(tree: Any, holds: Holds, complaint: Complaint, *values: Any) -> Any:
+def guard(tree: T, holds: Holds, complaint: Complaint, *values: ArrayLike | None) -> T:
     """Return `tree`, usable only once `values` have passed, now or at run time."""
     if check_now(holds, complaint, *values):
         return tree
@@ -58,13 +62,15 @@ def guard(tree: Any, holds: Holds, complaint: Complaint, *values: Any) -> Any:
     return jax.tree.map(lambda x: x * one, tree)
 
 
-def guard_all(tree: Any, checks: list[Check]) -> Any:
+def guard_all(tree: T, checks: list[Check]) -> T:
     """`guard` by each of the checks."""
     return functools.reduce(lambda tree, check: guard(tree, *check), checks, tree)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _check_later(holds: Holds, complaint: Complaint, *values: Any) -> Float[Array, ""]:
+def _check_later(
+    holds: Holds, complaint: Complaint, *values: Array
+) -> Float[Array, ""]:
     values = tuple(jnp.broadcast_arrays(*values))
     one = jnp.ones(())
 
@@ -91,7 +97,7 @@ def check_fits(what: str, nbytes: float, remedy: str) -> None:
         )
 
 
-def static_number(name: str, value: Any) -> float:
+def static_number(name: str, value: object) -> float:
     """Read an argument that fixes the size of the computation."""
     seen = concrete(value)
     if seen is None:

@@ -1,13 +1,13 @@
 """The labels of a state's components, and finding one by label or index."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Array, Bool, PyTree
 
 Component = int | np.integer | str
+Components = Component | Sequence[Component] | None  # None stands for all.
 
 
 def component_names(given: Sequence[str] | None, state: PyTree[Array]) -> list[str]:
@@ -46,15 +46,17 @@ def component_index(names: Sequence[str], component: Component) -> int:
     )
 
 
-def component_indices(names: Sequence[str], components: Any) -> list[int]:
-    """Those of one component, of several, or for None of all."""
+def component_indices(names: Sequence[str], components: Components) -> list[int]:
+    """The flat indices of one component, of several, or of all."""
     if components is None:
         return list(range(len(names)))
     chosen = [components] if isinstance(components, Component) else components
     return [component_index(names, component) for component in chosen]
 
 
-def check_column_order(what: str, labels: Sequence[Any], names: Sequence[str]) -> None:
+def check_column_order(
+    what: str, labels: Sequence[object], names: Sequence[str]
+) -> None:
     """Refuse to go by position where the labels, in any case, suggest another order."""
     folded = [name.casefold() for name in names]
     for place, label in enumerate(str(label).strip().casefold() for label in labels):
@@ -66,7 +68,7 @@ def check_column_order(what: str, labels: Sequence[Any], names: Sequence[str]) -
 
 
 def labelled_columns(
-    names: Sequence[str], states: PyTree[Array], lead: int, components: Any
+    names: Sequence[str], states: PyTree[Array], lead: int, components: Components
 ) -> list[tuple[str, np.ndarray]]:
     """One or several components of states with `lead` leading axes; None for all."""
     leaves = (

@@ -1,9 +1,9 @@
-"""Calling the user's field, history and region, and explaining misuse."""
+"""Calling users' functions, and explaining what is wrong with them."""
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import equinox as eqx
 import jax
@@ -12,9 +12,14 @@ from jaxtyping import Array, Bool, PyTree
 
 from .._jax.platform import exact_products
 from .arrays import as_inexact, describe, is_scalar, parts_like
+from .states import Time
+
+Function = Callable[..., PyTree]
+# A state, or a function of time that gives one.
+History = PyTree[Array] | Function
 
 
-def check_signatures(f: Any, history: Any, region: Any, delayed: bool) -> None:
+def check_signatures(f: object, history: object, region: object, delayed: bool) -> None:
     """Refuse functions that cannot take the arguments that they will be given."""
     if delayed:
         check_signature("f", f, "t, y, y_lag, args", when="With a delay, ")
@@ -26,7 +31,7 @@ def check_signatures(f: Any, history: Any, region: Any, delayed: bool) -> None:
         check_signature("region", region, "t, y, args")
 
 
-def check_signature(name: str, function: Any, *forms: str, when: str = "") -> None:
+def check_signature(name: str, function: object, *forms: str, when: str = "") -> None:
     """Refuse a function that takes none of these lists of arguments."""
     calls = " or ".join(f"{name}({arguments})" for arguments in forms)
     remedy = f"{when}{name} must take the arguments {calls}"
@@ -46,12 +51,12 @@ def check_signature(name: str, function: Any, *forms: str, when: str = "") -> No
         )
 
 
-def call_with(function: Callable, t: Any, *rest: Any) -> Any:
+def call_with(function: Function, t: Time, *rest: PyTree) -> PyTree:
     """Call a function that takes the time alone, or the time and `rest`."""
     return function(t) if _takes(function, [t]) else function(t, *rest)
 
 
-def _takes(function: Callable, arguments: list[Any]) -> bool:
+def _takes(function: Function, arguments: Sequence[object]) -> bool:
     try:
         inspect.signature(function).bind(*arguments)
     except TypeError:
@@ -59,7 +64,9 @@ def _takes(function: Callable, arguments: list[Any]) -> bool:
     return True
 
 
-def field_at(f: Callable, t: Any, y: PyTree[Array], lagged: Any, args: Any) -> Any:
+def field_at(
+    f: Function, t: Time, y: PyTree[Array], lagged: PyTree[Array] | None, args: PyTree
+) -> PyTree[Array]:
     """The vector field, as arrays with the structure and shapes of `y`."""
     try:
         with exact_products():
@@ -75,7 +82,7 @@ def field_at(f: Callable, t: Any, y: PyTree[Array], lagged: Any, args: Any) -> A
     return shaped_like("The output of f", y, value)
 
 
-def _about(args: Any) -> str:
+def _about(args: PyTree) -> str:
     if args is None:
         return ", and args is None, as the System was given none"
     if isinstance(args, Mapping):
@@ -84,9 +91,9 @@ def _about(args: Any) -> str:
 
 
 def history_at(
-    history: Any, t: Any, y0: PyTree[Array], name: str = "history"
+    history: History, t: Time | None, y0: PyTree[Array], name: str = "history"
 ) -> PyTree[Array]:
-    """The past state, or the like. A single number stands for every component."""
+    """The state that `history` gives at `t`. One number stands for every component."""
     value = history(t) if callable(history) else history
     if is_scalar(value):
         level = as_inexact(name, value)
@@ -94,7 +101,9 @@ def history_at(
     return shaped_like(name, y0, value)
 
 
-def region_at(region: Callable, t: Any, y: PyTree[Array], args: Any) -> Bool[Array, ""]:
+def region_at(
+    region: Function, t: Time, y: PyTree[Array], args: PyTree
+) -> Bool[Array, ""]:
     """Whether every condition that `region` returns holds."""
     conditions = [jnp.asarray(c) for c in jax.tree.leaves(region(t, y, args))]
     if not conditions or any(condition.dtype != bool for condition in conditions):
@@ -102,7 +111,7 @@ def region_at(region: Callable, t: Any, y: PyTree[Array], args: Any) -> Bool[Arr
     return functools.reduce(jnp.logical_and, map(jnp.all, conditions))
 
 
-def shaped_like(name: str, state: PyTree[Array], value: Any) -> PyTree[Array]:
+def shaped_like(name: str, state: PyTree[Array], value: PyTree) -> PyTree[Array]:
     """`value` as arrays with the structure and shapes of `state`.
 
     A row, a column and a flat vector stand for each other.
@@ -112,7 +121,7 @@ def shaped_like(name: str, state: PyTree[Array], value: Any) -> PyTree[Array]:
     return jax.tree.unflatten(structure, (_shaped(name, *pair) for pair in parts))
 
 
-def _shaped(name: str, value: Any, like: Array) -> Array:
+def _shaped(name: str, value: PyTree, like: Array) -> Array:
     is_vector = len(_long_axes(like)) <= 1
     array = as_inexact(name, _squeezed_entries(value) if is_vector else value)
     if array.shape == like.shape:
@@ -132,9 +141,33 @@ def _long_axes(array: Array) -> list[int]:
     return [length for length in array.shape if length != 1]
 
 
-def _squeezed_entries(value: Any) -> Any:
+def _squeezed_entries(value: PyTree) -> PyTree:
     """A list without unit axes: a column's `y[0]` has one, and a constant has none."""
     if type(value) not in (list, tuple):
         return value
     entries = [x.squeeze() if eqx.is_array(x) else _squeezed_entries(x) for x in value]
     return entries[0] if len(entries) == 1 else entries
+
+
+@contextlib.contextmanager
+def explained(subject: str) -> Iterator[None]:
+    """Say what to change in a user's function that JAX cannot trace."""
+    try:
+        yield
+    except jax.errors.TracerArrayConversionError as error:
+        raise TypeError(
+            f"{subject} compiled, so NumPy cannot be handed t, y or args. Use "
+            "jax.numpy in its place: jnp.sin, jnp.array and so on."
+        ) from error
+    except jax.errors.ConcretizationTypeError as error:
+        raise TypeError(
+            f"{subject} compiled, so Python's `if`, `max`, `float` and `math` cannot "
+            "read t, y or args. Use jnp.where, jnp.maximum, jnp.sin and so on."
+        ) from error
+    except ValueError as error:
+        if not isinstance(error.__cause__, jax.errors.ConcretizationTypeError):
+            raise
+        raise TypeError(
+            f"{subject} compiled, so t, y or args cannot be stored in a NumPy array. "
+            "Return a list of the components, as in [y[1], -y[0]]."
+        ) from error

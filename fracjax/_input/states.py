@@ -1,4 +1,4 @@
-"""The arrays inside the loop: flat states, and polynomials that fuse."""
+"""Flat states, as the solvers hold them."""
 
 import jax
 import jax.numpy as jnp
@@ -7,9 +7,12 @@ from jax import lax
 from jaxtyping import Array, Float, Inexact, Int, PyTree
 
 # A flat state, or a batch of them with the members last.
-State = Inexact[Array, "size *lanes"]
-Lagged = Inexact[Array, "delays size *lanes"]
+State = Inexact[Array, "size *members"]
+Lagged = Inexact[Array, "delays size *members"]
+Vector = Float[Array, "size *members"]  # Real unknowns: see `to_real`.
+Time = Float[Array, ""]
 Node = Int[Array, ""]  # A place on the grid, in steps.
+Nodes = Int[Array, " nodes"]
 
 
 def flatten(state: PyTree[Array]) -> Inexact[Array, " size"]:
@@ -35,11 +38,11 @@ def leading(x: Array, ndim: int) -> Array:
     return x.reshape(x.shape + (1,) * (ndim - x.ndim))
 
 
-def to_real(x: Inexact[Array, "size *lanes"]) -> Float[Array, "parts *lanes"]:
+def to_real(x: Inexact[Array, "size *members"]) -> Float[Array, "parts *members"]:
     """Real and imaginary parts as unknowns of their own: f need not be analytic."""
     return jnp.concatenate([x.real, x.imag]) if jnp.iscomplexobj(x) else x
 
 
-def from_real(parts: Float[Array, "parts *lanes"], like: Array) -> Array:
+def from_real(parts: Float[Array, "parts *members"], like: Array) -> Array:
     """The inverse of `to_real`."""
     return lax.complex(*jnp.split(parts, 2)) if jnp.iscomplexobj(like) else parts

@@ -5,11 +5,14 @@ now. Its comparisons, roundings and kinks do not.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
+import jax
 import jax.numpy as jnp
-from jax.extend import core
+from jax.extend.core import JaxprEqn
 from jaxtyping import Array, Float, Shaped
+
+from .jaxprs import Jaxpr, bodies, opened, walk
 
 _CALLS = frozenset("closed_call custom_jvp_call custom_vjp_call jit remat2".split())
 # How likely a decision is to be the cause of a jump. Tables are often interpolated.
@@ -29,59 +32,49 @@ class Decision(NamedTuple):
 
 
 class _Value(NamedTuple):
-    array: Any
-    moves: bool = False
+    """An array of the field, or None if it takes the state to work it out."""
+
+    array: Array | None
+    on_time: bool = False
 
 
-def decisions_at(traced: Any, t: Float[Array, ""]) -> list[Decision]:
-    """In the order of the code, for a closed jaxpr whose first input is the time."""
-    states = [None] * (len(traced.jaxpr.invars) - 1)
+def decisions_at(field: Jaxpr, t: Float[Array, ""]) -> list[Decision]:
+    """The decisions of a traced field, whose first input is the time, in code order."""
     found: list[Decision] = []
-    _follow(traced, [_Value(t, moves=True), *states], found)
-    return found
 
+    def follow(jaxpr: Jaxpr, inputs: Sequence[_Value]) -> list[_Value]:
+        return walk(jaxpr, inputs, visit, lambda x: _Value(cast(Array, x)))
 
-def _follow(traced: Any, inputs: Sequence[Any], found: list[Decision]) -> list[Any]:
-    """Evaluate what needs no input that is None, and add its decisions to `found`."""
-    jaxpr, consts = getattr(traced, "jaxpr", traced), getattr(traced, "consts", ())
-    given = *map(_Value, consts), *inputs
-    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], given, strict=True))
-
-    def read(atom: Any) -> _Value | None:
-        return _Value(atom.val) if isinstance(atom, core.Literal) else values.get(atom)
-
-    for equation in jaxpr.eqns:
-        operands, parameters = list(map(read, equation.invars)), equation.params
+    def visit(equation: JaxprEqn, operands: list[_Value]) -> list[_Value]:
+        parameters = equation.params
         for branch in parameters.get("branches", ()):
-            _follow(branch, operands[1:], found)
+            follow(branch, operands[1:])
         # The first is one decision, and the kinks inside the second cancel.
         opaque = parameters.get("name") in ("searchsorted", "logaddexp")
         if equation.primitive.name in _CALLS and not opaque:
-            body = parameters.get("jaxpr") or parameters["call_jaxpr"]
-            results = _follow(body, operands, found)
-        elif equation.effects or any(operand is None for operand in operands):
-            continue
-        else:
-            results = _evaluate(equation, operands, found)
-        values.update(zip(equation.outvars, results, strict=True))
-    return list(map(read, jaxpr.outvars))
+            return follow(next(bodies(equation)), operands)
+        arrays = [operand.array for operand in operands if operand.array is not None]
+        if equation.effects or len(arrays) < len(operands):
+            return [_Value(None)] * len(equation.outvars)
+        results = _evaluate(equation, arrays)
+        if on_time := any(operand.on_time for operand in operands):
+            name = parameters.get("name", equation.primitive.name)
+            found.extend(filter(None, (_decision(name, arrays, x) for x in results)))
+        return [_Value(result, on_time) for result in results]
+
+    states = [_Value(None)] * (len(opened(field).invars) - 1)
+    follow(field, [_Value(t, on_time=True), *states])
+    return found
 
 
-def _evaluate(
-    equation: core.JaxprEqn, operands: Sequence[Any], found: list[Decision]
-) -> list[_Value]:
-    primitive, arrays = equation.primitive, [operand.array for operand in operands]
-    results: Any = primitive.bind(*arrays, **primitive.get_bind_params(equation.params))
-    results = results if primitive.multiple_results else [results]
-    moves = any(operand.moves for operand in operands)
-    if moves:
-        operation = equation.params.get("name", primitive.name)
-        found += filter(None, (_decision(operation, arrays, x) for x in results))
-    return [_Value(result, moves) for result in results]
+def _evaluate(equation: JaxprEqn, operands: Sequence[Array]) -> list[Array]:
+    primitive = equation.primitive
+    results = primitive.bind(*operands, **primitive.get_bind_params(equation.params))
+    return jax.tree.leaves(results)
 
 
 def _decision(
-    operation: str, operands: Sequence[Any], result: Array
+    operation: str, operands: Sequence[Array], result: Array
 ) -> Decision | None:
     is_whole = result.dtype == bool or jnp.issubdtype(result.dtype, jnp.integer)
     if operation == "searchsorted" and len(operands) == 2:

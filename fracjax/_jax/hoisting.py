@@ -1,63 +1,75 @@
-"""The part of a field that depends on time alone, worked out ahead of the steps.
+"""Hoisting the part of a field that depends on time alone out of the loop.
 
 Reading a `Signal` inside the loop costs a search at every step and, in reverse mode, a
 pass over all of its samples. Read for many steps at once, it costs neither.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 from jax.core import eval_jaxpr
-from jax.extend.core import JaxprEqn, Var
-from jaxtyping import Array, Float
+from jax.extend.core import JaxprEqn
+from jaxtyping import Array, Float, PyTree
 
-Entries = list[Array]
+from .jaxprs import Jaxpr, opened, sites, trace
 
-_LARGEST_ENTRY = 8  # States. Beyond that a table would outweigh the rest of the run.
+Forcing = list[Array]
 
-
-class Timetable(NamedTuple):
-    """`field(entries(t), t, y, lagged)` is the field that it was made from."""
-
-    entries: Callable[[Float[Array, ""]], Entries]
-    field: Callable[[Entries, Float[Array, ""], Array, Array | None], Array]
+# In states. A larger forcing, kept for each step, would outweigh the rest of the run.
+_LARGEST_FORCING = 8
 
 
-def timetable(
-    field: Callable[..., Array], t: Array, y: Array, lagged: Any
-) -> Timetable | None:
+class Hoisted(NamedTuple):
+    """`field(forcing(t), t, y, lagged)` is the field that these were made from."""
+
+    forcing: Callable[[Float[Array, ""]], Forcing]
+    field: Callable[[Forcing, Float[Array, ""], Array, Array | None], Array]
+
+
+def hoist(
+    field: Callable[[Array, Array, Array | None], Array],
+    t: Float[Array, ""],
+    y: Array,
+    lagged: Array | None,
+) -> Hoisted | None:
     """Split `field` for inputs like these, unless there is nothing to gain."""
-    traced = jax.make_jaxpr(field)(t, y, lagged)
-    whole, (time, *states) = traced.jaxpr, traced.jaxpr.invars
-    early, late = _split(whole.eqns, states)
-    fixed, timed = _split(early, [time])
+    traced = trace(field, t, y, lagged)
+    whole = opened(traced)
+    time, *states = whole.invars
+    on_state = _dependent(traced, [False] + [True] * len(states))
+    on_time = _dependent(traced, [True] + [False] * len(states))
+    early = [one for one in whole.eqns if id(one) not in on_state]
+    late = [one for one in whole.eqns if id(one) in on_state or id(one) not in on_time]
     read = {id(var) for one in late for var in one.invars} | set(map(id, whole.outvars))
-    handed = [var for one in timed for var in one.outvars if id(var) in read]
-    size = sum(getattr(var.aval, "size", 1) for var in handed)
-    if whole.effects or not 0 < size <= _LARGEST_ENTRY * y.size:
+    timed = (var for one in early if id(one) in on_time for var in one.outvars)
+    forcing = [var for var in timed if id(var) in read]
+    size = sum(getattr(var.aval, "size", 1) for var in forcing)
+    if whole.effects or not 0 < size <= _LARGEST_FORCING * y.size:
         return None
-
-    def part(equations: list[JaxprEqn], inputs: list[Any], outputs: Any) -> Callable:
-        names = whole.debug_info.with_unknown_names()
-        jaxpr = whole.replace(
-            eqns=equations, invars=inputs, outvars=outputs, debug_info=names
-        )
-        return lambda *values: eval_jaxpr(
-            jaxpr, traced.consts, *jax.tree.leaves(values)
-        )
-
-    rest = part(fixed + late, [*handed, time, *states], whole.outvars)
-    return Timetable(part(early, [time], handed), lambda *values: rest(*values)[0])
+    rest = _part(traced, late, [*forcing, time, *states], whole.outvars)
+    return Hoisted(_part(traced, early, [time], forcing), lambda *x: rest(*x)[0])
 
 
-def _split(
-    equations: Sequence[JaxprEqn], sources: Sequence[Var]
-) -> tuple[list[JaxprEqn], list[JaxprEqn]]:
-    """The equations that do not depend on `sources`, and those that do."""
-    reached, parts = set(map(id, sources)), ([], [])
-    for equation in equations:
-        depends = any(id(var) in reached for var in equation.invars)
-        parts[depends].append(equation)
-        reached.update(map(id, equation.outvars if depends else ()))
-    return parts
+def _dependent(traced: Jaxpr, chosen: list[bool]) -> set[int]:
+    """The identities of the equations that depend on the chosen inputs."""
+    return {id(site.equation) for site in sites(traced, chosen) if any(site.depends)}
+
+
+def _part(
+    traced: Jaxpr,
+    equations: list[JaxprEqn],
+    inputs: Sequence[object],
+    outputs: Sequence[object],
+) -> Callable[..., list[Array]]:
+    """Some equations of a traced function, as a function of their own."""
+    whole = opened(traced)
+    names = whole.debug_info.with_unknown_names()
+    part = whole.replace(
+        eqns=equations, invars=inputs, outvars=outputs, debug_info=names
+    )
+
+    def evaluate(*values: PyTree[Array]) -> list[Array]:
+        return eval_jaxpr(part, traced.consts, *jax.tree.leaves(values))
+
+    return evaluate

@@ -1,23 +1,130 @@
-"""Looking into a traced function: the numbers that it holds, and how it uses inputs."""
+"""Reading a traced function. `walk` is the one pass over a jaxpr; the rest use it."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.core import Tracer
-from jax.extend import core
-from jaxtyping import Shaped
+from jax.core import ShapedArray
+from jax.extend.core import JaxprEqn, Literal
+from jaxtyping import PyTree, Shaped
 
+from .tracers import is_traced
+
+T = TypeVar("T")
 Numbers = Shaped[np.ndarray, "..."]
+# Open or closed. Those are two classes in JAX 0.10, and one in JAX 0.12.
+Jaxpr = Any
+
+_SWITCHES = frozenset(
+    "argmax argmin atan2 ceil floor ge gt le le_to lt lt_to rem round sign".split()
+)
 
 
-def constants_of(closed: Any) -> list[Numbers]:
-    """Of a closed jaxpr, those whose values can be seen."""
-    held = (*closed.consts, *_literals(closed.jaxpr))
-    return [as_numbers(x) for x in held if not isinstance(x, Tracer)]
+def walk(
+    jaxpr: Jaxpr,
+    inputs: Sequence[T],
+    rule: Callable[[JaxprEqn, list[T]], Sequence[T]],
+    constant: Callable[[object], T],
+) -> list[T]:
+    """Run a jaxpr on values of any kind, and return those of its outputs.
+
+    Args:
+        jaxpr: the function.
+        inputs: a value for each of its inputs.
+        rule: gives the values of an equation's results from those of its operands.
+        constant: gives the value of a number or an array that the function holds.
+    """
+    body, held = opened(jaxpr), getattr(jaxpr, "consts", ())
+    values = dict(zip(body.constvars, map(constant, held), strict=True))
+    values.update(zip(body.invars, inputs, strict=True))
+
+    def read(atom: object) -> T:
+        return constant(atom.val) if isinstance(atom, Literal) else values[atom]
+
+    for equation in body.eqns:
+        results = rule(equation, list(map(read, equation.invars)))
+        values.update(zip(equation.outvars, results, strict=True))
+    return list(map(read, body.outvars))
+
+
+def opened(jaxpr: Jaxpr) -> Jaxpr:
+    return getattr(jaxpr, "jaxpr", jaxpr)
+
+
+def is_jaxpr(value: object) -> bool:
+    return hasattr(value, "eqns")
+
+
+def bodies(equation: JaxprEqn) -> Iterator[Jaxpr]:
+    """The functions that a call, a loop or a branch holds."""
+    for parameter in equation.params.values():
+        parts = parameter if isinstance(parameter, tuple) else (parameter,)
+        yield from filter(is_jaxpr, parts)
+
+
+class Site(NamedTuple):
+    """An equation at any depth of a jaxpr.
+
+    Attributes:
+        depends: for each operand, whether it depends on the chosen inputs.
+        within: the names of the calls, loops and branches that enclose it.
+    """
+
+    equation: JaxprEqn
+    depends: list[bool]
+    within: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return self.equation.primitive.name
+
+
+def sites(
+    jaxpr: Jaxpr, chosen: Sequence[bool] | None = None, within: tuple[str, ...] = ()
+) -> list[Site]:
+    """Every equation, in order. `chosen` marks the inputs to follow: by default all."""
+    found: list[Site] = []
+
+    def visit(equation: JaxprEqn, depends: list[bool]) -> list[bool]:
+        found.append(site := Site(equation, depends, within))
+        for body in bodies(equation):
+            # A loop passes values among its inputs, so there any of them may depend.
+            spread = [any(depends)] * len(opened(body).invars)
+            inner = depends if site.name == "jit" else spread
+            found.extend(sites(body, inner, (*within, site.name)))
+        return [any(depends)] * len(equation.outvars)
+
+    every = [True] * len(opened(jaxpr).invars)
+    walk(jaxpr, every if chosen is None else chosen, visit, lambda _: False)
+    return found
+
+
+def trace(function: Callable[..., PyTree], *inputs: PyTree) -> Jaxpr:
+    """A new trace of `function`, for which JAX's caches are not asked."""
+    return jax.make_jaxpr(lambda *inputs: function(*inputs))(*inputs)
+
+
+def may_jump(function: Callable[..., PyTree], *inputs: PyTree) -> bool:
+    """Whether the code of `function` switches on anything that its inputs move."""
+
+    def is_switch(site: Site) -> bool:
+        if site.name == "convert_element_type":
+            return not jnp.issubdtype(site.equation.params["new_dtype"], jnp.inexact)
+        return site.name in _SWITCHES
+
+    found = sites(trace(function, *inputs))
+    return any(any(site.depends) and is_switch(site) for site in found)
+
+
+def constants_of(jaxpr: Jaxpr) -> list[Numbers]:
+    """The arrays that a traced function closes over, and the numbers in its code."""
+    inner = (body for site in sites(jaxpr) for body in bodies(site.equation))
+    atoms = (atom for part in (jaxpr, *inner) for atom in _operands(part))
+    held = *jaxpr.consts, *(atom.val for atom in atoms if isinstance(atom, Literal))
+    return [as_numbers(x) for x in held if not is_traced(x)]
 
 
 def as_numbers(value: Any) -> Numbers:
@@ -30,31 +137,21 @@ def as_numbers(value: Any) -> Numbers:
     return array if array.dtype.kind in "biufc" else array.astype(float)
 
 
-def whole_powers(jaxpr: core.Jaxpr) -> int:
+def whole_powers(jaxpr: Jaxpr) -> int:
     """How many powers have an array of integers for their exponent."""
-    powers = (
-        x for part in _parts(jaxpr) for x in part.eqns if x.primitive.name == "pow"
-    )
-    exponents: list[Any] = [power.invars[1].aval for power in powers]
+    powers = (site.equation for site in sites(jaxpr) if site.name == "pow")
+    exponents = (cast(ShapedArray, power.invars[1].aval) for power in powers)
     return sum(jnp.issubdtype(x.dtype, jnp.integer) for x in exponents)
 
 
-def reads_input(jaxpr: core.Jaxpr, index: int) -> bool:
-    return any(operand is jaxpr.invars[index] for operand in _operands(jaxpr))
+def reads_input(jaxpr: Jaxpr, index: int) -> bool:
+    """Whether a traced function makes any use of one of its inputs."""
+    return any(atom is opened(jaxpr).invars[index] for atom in _operands(jaxpr))
 
 
-def _literals(jaxpr: core.Jaxpr) -> Iterator[Any]:
-    operands = (operand for part in _parts(jaxpr) for operand in _operands(part))
-    return (operand.val for operand in operands if isinstance(operand, core.Literal))
-
-
-def _operands(jaxpr: core.Jaxpr) -> list[Any]:
-    return [*(x for equation in jaxpr.eqns for x in equation.invars), *jaxpr.outvars]
-
-
-def _parts(jaxpr: core.Jaxpr) -> Iterator[core.Jaxpr]:
-    """A jaxpr, and all those within it."""
-    yield jaxpr
-    for equation in jaxpr.eqns:
-        for inner in core.jaxprs_in_params(equation.params):
-            yield from _parts(inner)
+def _operands(jaxpr: Jaxpr) -> list[object]:
+    body = opened(jaxpr)
+    return [
+        *(atom for equation in body.eqns for atom in equation.invars),
+        *body.outvars,
+    ]

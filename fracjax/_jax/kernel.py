@@ -7,25 +7,32 @@ and fails to compile if the marked code holds an operation that its kernel emitt
 lacks. `vmap` and `grad` create such operations after we have traced, so the loop is
 wrapped in a call primitive that decides when it is lowered.
 
-The primitive borrows JAX's private rules for calls. That is safe because it is used
-on that one finished release series only.
+An `Operation` would not do, as it is dissolved by differentiation, and the loops of a
+gradient need the mark too. The primitive borrows JAX's private rules for calls. That is
+safe because it is used on that one finished release series only.
 """
 
 import functools
 import importlib
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax import lax
 from jax.core import eval_jaxpr
 from jax.extend import core, linear_util
+from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import func, stablehlo
 from jax.interpreters import mlir
+from jaxtyping import Array, Bool, PyTree
 
-NEEDS_HINT = jax.__version_info__[:2] == (0, 10)
+from .jaxprs import Jaxpr, Site, sites
+from .platform import NEEDS_HINT
+
+Carry = TypeVar("Carry")
+Stacked = TypeVar("Stacked")
 
 # From this many elements XLA hands reductions to a library that a kernel cannot call.
 _LARGE = 4096
@@ -34,8 +41,7 @@ _LARGE = 4096
 _STRUCTURAL = frozenset(
     """
     closed_call cond custom_jvp_call custom_linear_solve dynamic_update_slice
-    fracjax_kernel fracjax_product fracjax_read fracjax_write jit name remat2 reshape
-    scan stop_gradient while
+    fracjax_kernel jit name remat2 reshape scan stop_gradient while
     """.split()
 )
 _EMITTABLE = frozenset(
@@ -52,17 +58,26 @@ _EMITTABLE = frozenset(
 )
 
 
-def scan(body: Callable, init: Any, xs: Any = None, length: int | None = None) -> Any:
+def scan(
+    body: Callable[[Carry, PyTree], tuple[Carry, Stacked]],
+    init: Carry,
+    xs: PyTree = None,
+    length: int | None = None,
+) -> tuple[Carry, Stacked]:
     """`lax.scan`, with the same results."""
     return _as_kernel(lambda: lax.scan(body, init, xs, length))
 
 
-def while_loop(goes_on: Callable, body: Callable, init: Any) -> Any:
+def while_loop(
+    goes_on: Callable[[Carry], Bool[Array, ""]],
+    body: Callable[[Carry], Carry],
+    init: Carry,
+) -> Carry:
     """`lax.while_loop`, with the same results."""
     return _as_kernel(lambda: lax.while_loop(goes_on, body, init))
 
 
-def _as_kernel(loop: Callable[[], Any]) -> Any:
+def _as_kernel(loop: Callable[[], Carry]) -> Carry:
     if not NEEDS_HINT:
         return loop()
     closed, shapes = jax.make_jaxpr(loop, return_shape=True)()
@@ -90,18 +105,23 @@ def _kernel_primitive() -> core.Primitive:
     return primitive
 
 
-def _lower(context: Any, *operands: Any, call_jaxpr: core.Jaxpr, **_: Any) -> Any:
-    def plain_call(*operands: Any) -> Any:
+def _lower(
+    context: mlir.LoweringRuleContext,
+    *operands: ir.Value,
+    call_jaxpr: Jaxpr,
+    **_: object,
+) -> Sequence[ir.Value]:
+    def plain_call(*operands: ir.Value) -> Any:
         return mlir.core_call_lowering(
             context, *operands, name="fracjax_loop", call_jaxpr=call_jaxpr
         )
 
-    if call_jaxpr.outvars and _can_mark(context) and _emittable(call_jaxpr, False):
+    if call_jaxpr.outvars and _can_mark(context) and _emittable(call_jaxpr):
         return _marked_call(context, plain_call, operands)
     return plain_call(*operands)
 
 
-def _can_mark(context: Any) -> bool:
+def _can_mark(context: mlir.LoweringRuleContext) -> bool:
     """Whether this is code for one CPU, and needs nothing beyond its operands."""
     module = context.module_context
     implicit = context.const_lowering or context.dim_var_values
@@ -116,7 +136,11 @@ def _per_device(axes: Any) -> bool:
     return getattr(axes, "num_devices", None) == 1
 
 
-def _marked_call(context: Any, emit_body: Callable, operands: Sequence[Any]) -> Any:
+def _marked_call(
+    context: mlir.LoweringRuleContext,
+    emit_body: Callable[..., Sequence[ir.Value]],
+    operands: Sequence[ir.Value],
+) -> list[ir.Value]:
     """Emit a function and a marked call of it.
 
     XLA aborts the process if a kernel has a parameter that nothing reads. So the
@@ -126,12 +150,12 @@ def _marked_call(context: Any, emit_body: Callable, operands: Sequence[Any]) -> 
     spare: Any = mlir.ir_constant(np.int32(0))
     packed = stablehlo.tuple([spare, *operands])
     results = [mlir.aval_to_ir_type(module, aval) for aval in context.avals_out]
-    signature = mlir.ir.FunctionType.get([packed.type], [spare.type, *results])
+    signature = ir.FunctionType.get([packed.type], [spare.type, *results])
     kernel = func.FuncOp(
         "fracjax_kernel", signature, visibility="private", ip=module.ip
     )
     module.symbol_table.insert(kernel)
-    with mlir.ir.InsertionPoint(kernel.add_entry_block()):
+    with ir.InsertionPoint(kernel.add_entry_block()):
         (argument,) = kernel.arguments
         members = range(1 + len(operands))
         echo, *parts = (stablehlo.get_tuple_element(argument, i) for i in members)
@@ -142,35 +166,29 @@ def _marked_call(context: Any, emit_body: Callable, operands: Sequence[Any]) -> 
     return list(call.results)[1:]
 
 
-def _emittable(jaxpr: core.Jaxpr, in_loop: bool) -> bool:
-    return all(_emittable_equation(equation, in_loop) for equation in jaxpr.eqns)
+def _emittable(jaxpr: Jaxpr) -> bool:
+    return all(map(_emittable_site, sites(jaxpr)))
 
 
-def _emittable_equation(equation: core.JaxprEqn, in_loop: bool) -> bool:
-    name = equation.primitive.name
+def _emittable_site(site: Site) -> bool:
+    equation, name = site.equation, site.name
+    if "operation" in equation.params:
+        return equation.params["operation"].fits_kernel
     if name in _STRUCTURAL:
-        bodies = core.jaxprs_in_params(equation.params)
-        return all(
-            _emittable(body, in_loop or name in ("scan", "while")) for body in bodies
-        )
+        return True
     inputs, outputs = (
         [getattr(variable.aval, "shape", ()) for variable in variables]
         for variables in (equation.invars, equation.outvars)
     )
     if name == "dot_general":
         return _is_simple_product(*inputs, *outputs)
-    if name.startswith("scatter") and _applies_emittably(equation):
+    if name.startswith("scatter"):
         # XLA turns one at a single place, as in `y.at[0].set(1)`, into a plain write.
         return math.prod(inputs[1][:-1]) == 1 and math.prod(outputs[0]) < _LARGE
     if name.startswith(("reduce_", "arg", "cum")):
         return name in _EMITTABLE and math.prod(inputs[0]) < _LARGE
+    in_loop = not {"scan", "while"}.isdisjoint(site.within)
     return name in _EMITTABLE and not (in_loop and math.prod(outputs[0]) >= _LARGE)
-
-
-def _applies_emittably(scatter: core.JaxprEqn) -> bool:
-    return all(
-        _emittable(body, False) for body in core.jaxprs_in_params(scatter.params)
-    )
 
 
 def _is_simple_product(*shapes: tuple[int, ...]) -> bool:

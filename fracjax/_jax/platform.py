@@ -1,4 +1,4 @@
-"""The device and the precision that JAX is set to."""
+"""The device, the precision and the release that JAX is running with."""
 
 import contextlib
 import functools
@@ -7,9 +7,20 @@ import jax
 import jax.numpy as jnp
 import psutil
 
+# JAX 0.10, the last release for Python 3.11, must be told to compile a loop into one
+# kernel. See `kernel`.
+NEEDS_HINT = jax.__version_info__[:2] == (0, 10)
+
 
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
+
+
+@functools.cache
+def device_memory() -> int:
+    """The bytes that the default device has in all."""
+    stats = jax.local_devices()[0].memory_stats()
+    return stats["bytes_limit"] if stats else psutil.virtual_memory().total
 
 
 def rounding() -> float:
@@ -18,21 +29,14 @@ def rounding() -> float:
 
 
 def full_precision() -> str | None:
-    """For a matrix product, which a GPU would otherwise take in TF32.
+    """The `precision` for a matrix product, which a GPU would otherwise take in TF32.
 
     A CPU's default is full already, and under JAX 0.12 ten times as fast.
     """
     return None if on_cpu() else "highest"
 
 
-def exact_products() -> contextlib.AbstractContextManager:
+def exact_products() -> contextlib.AbstractContextManager[object]:
     """`full_precision` for other people's code, unless the user has set a default."""
     chosen = jax.config.values["jax_default_matmul_precision"]
     return jax.default_matmul_precision(chosen or full_precision())
-
-
-@functools.cache
-def device_memory() -> int:
-    """The bytes that the default device has in all."""
-    stats = jax.local_devices()[0].memory_stats()
-    return stats["bytes_limit"] if stats else psutil.virtual_memory().total

@@ -1,90 +1,121 @@
-"""Keeping compiled code in step with the variables that users' functions read.
+"""Compiled programs, kept in one bounded cache.
 
-JAX compiles those in as constants. In a notebook, where a cell sets `k = 2` and solves
-again, it would give the result for the old `k`.
+`jax.jit` keeps every program of a function for as long as the function lives, and each
+takes megabytes and dozens of memory mappings, of which Linux allows 65,530.
 """
 
-import contextlib
 import dataclasses
 import functools
-import inspect
-import weakref
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable
+from typing import Generic, NamedTuple, ParamSpec, TypeVar
 
 import jax
+import numpy as np
+from jaxtyping import Array, PyTree
 
-from .identity import Place, Surroundings, is_users, surroundings, users_methods
+from .tracers import is_transformed
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Shapes = tuple[tuple[tuple[int, ...], np.dtype], ...]
+
+MOST_PROGRAMS = 64
+
+_ARRAYS = jax.Array, np.ndarray, np.generic
+# XLA's default is 256 bits, and a CPU without wider vectors ignores the wish. Only the
+# outermost program can take options.
+_WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
+
+# JAX's own caches hold a trace for each value of this context.
+retracing = jax.make_user_context()
 
 
-@dataclasses.dataclass
-class _Record:
-    """What is known of one function.
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class TraceKey:
+    """Stands in a tree for what its functions compute. `pin` fills it in.
 
     Attributes:
-        values: those that any compiled code holds.
-        own: the places that the function writes to, as a counter of calls does.
+        digest: equal for two trees only if their functions trace alike.
+        nested: whether those functions hand others to `jit`, `cond` or the like, for
+            which JAX would answer from an older trace.
     """
 
-    attributes: set[str] = dataclasses.field(default_factory=set)
-    values: Surroundings | None = None
-    own: set[Place] = dataclasses.field(default_factory=set)
-
-    def changes(self, function: Any) -> set[Place]:
-        """Bring `values` up to date, and say where that changed them."""
-        old, new = self.values, surroundings(function, self.attributes)
-        self.values = new
-        if old is None or old == new:
-            return set()
-        return {at for at in old.keys() | new.keys() if old.get(at) != new.get(at)}
+    digest: Hashable = None
+    nested: bool = False
 
 
-_records: weakref.WeakKeyDictionary[Any, _Record] = weakref.WeakKeyDictionary()
+class Static(NamedTuple):
+    """A tree without its arrays. It is much quicker to make than Equinox's.
+
+    Attributes:
+        leaves: None in the place of each array.
+    """
+
+    structure: PyTree
+    leaves: tuple[Hashable, ...]
+
+    def join(self, arrays: Iterable[object]) -> PyTree:
+        """The tree with these in the places of its arrays."""
+        supply = iter(arrays)
+        leaves = [next(supply) if leaf is None else leaf for leaf in self.leaves]
+        return self.structure.unflatten(leaves)
 
 
-@contextlib.contextmanager
-def current_values(*trees: Any) -> Iterator[None]:
-    """Have the functions in `trees` compiled again if what they read has changed."""
-    to_trace = {}
-    for function in _users_functions(trees):
-        record = _records.setdefault(function, _Record())
-        is_new = record.values is None
-        if is_stale := bool(record.changes(function) - record.own):
-            # Every cache, since it is in many programs, the user's own among them.
-            jax.clear_caches()
-        if is_new or is_stale:
-            # Set aside, or a nested call would take its writes for the user's.
-            to_trace[function] = _records.pop(function, record)
-    try:
-        yield
-    finally:
-        for function, record in to_trace.items():
-            record.own |= record.changes(function)
-            _records[function] = record
-
-
-def _users_functions(tree: Any) -> set[Callable]:
+def split(tree: PyTree) -> tuple[Static, list[Array]]:
+    """The part of a tree that a program is compiled for, and its arrays."""
     leaves, structure = jax.tree.flatten(tree)
-    return {*_within(structure), *filter(_may_be_users, filter(callable, leaves))}
+    rest = tuple([None if isinstance(leaf, _ARRAYS) else leaf for leaf in leaves])
+    arrays = [x for x, other in zip(leaves, rest, strict=True) if other is None]
+    return Static(structure, rest), arrays
 
 
-@functools.lru_cache(maxsize=256)
-def _within(structure: Any) -> list[Callable]:
-    """Those that the nodes of a tree hold."""
-    kind, held = structure.node_data() or (type(None), None)
-    found: list[Any] = [held] if issubclass(kind, jax.tree_util.Partial) else []
-    found += [
-        x for name, x in users_methods(kind) if name == "__call__" or name[:2] != "__"
-    ]
-    below = (function for child in structure.children() for function in _within(child))
-    return [*filter(_may_be_users, found), *below]
+def shapes_of(arrays: Iterable[Array]) -> Shapes:
+    return tuple([(x.shape, x.dtype) for x in arrays])
 
 
-def _may_be_users(function: Callable) -> bool:
-    if inspect.isfunction(function):
-        return is_users(function.__globals__) or hasattr(function, "__wrapped__")
-    try:
-        hash(weakref.ref(function))
-    except TypeError:  # As for NumPy's ufuncs, which can have no record.
-        return False
-    return True
+class compiled(Generic[P, R]):
+    """A decorator like `equinox.filter_jit`, for all that may call a user's function.
+
+    Arrays are traced and all else is static. Users' functions must have been through
+    `pin`, or a program would keep the values that they read when it was compiled.
+    """
+
+    def __init__(self, function: Callable[P, R]):
+        self._function = function
+        functools.update_wrapper(self, function)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        program, arrays = self._program_for((args, kwargs))
+        return program(*arrays)
+
+    def ahead(self, *args: P.args, **kwargs: P.kwargs) -> Callable[P, R]:
+        """Compile for arguments like these, and give a function for any thread to call.
+
+        A thread would otherwise compile for itself, and in the default precision.
+        """
+        program, arrays = self._program_for((args, kwargs))
+        executable = program.lower(*arrays).compile()
+        return lambda *args, **kwargs: executable(*split((args, kwargs))[1])
+
+    def _program_for(self, inputs: PyTree) -> tuple[jax.stages.Wrapped, list[Array]]:
+        static, arrays = split(inputs)
+        key = self._function, static, shapes_of(arrays), is_transformed()
+        return _program(*key), arrays
+
+
+@functools.lru_cache(maxsize=MOST_PROGRAMS)
+def _program(
+    function: Callable[..., object], static: Static, _shapes: Shapes, inner: bool
+) -> jax.stages.Wrapped:
+    """A `jit` for one program. JAX lets go of the program along with it."""
+
+    def run(*arrays: Array) -> object:
+        args, kwargs = inputs = static.join(arrays)
+        parts = jax.tree.leaves(inputs, is_leaf=lambda x: isinstance(x, TraceKey))
+        keys = tuple(x for x in parts if isinstance(x, TraceKey) and x.nested)
+        with retracing(keys or retracing.value):
+            return function(*args, **kwargs)
+
+    run.__name__ = function.__name__
+    return jax.jit(run, compiler_options=None if inner else _WIDE_VECTORS)

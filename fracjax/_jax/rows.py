@@ -2,22 +2,21 @@
 
 Plain reads and writes are the fastest in forward mode. But for their transposes XLA
 copies the whole array in every iteration, and a gradient then takes quadratic time, or
-it scatters, which JAX 0.10 cannot do within one kernel. So they are linear primitives
+it scatters, which JAX 0.10 cannot do within one kernel. So they are linear operations
 with transposes of their own.
 """
 
+import dataclasses
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
+from jax.core import ShapedArray
 from jaxtyping import Array, Int
 
-from .kernel import NEEDS_HINT
-from .platform import on_cpu
+from .operation import Arrays, Axes, LinearOperation, batch_in_front, with_zeros
+from .platform import NEEDS_HINT, on_cpu
 
 _FEW_VALUES = 256  # More than a loop of one kernel is likely to move at once.
 
@@ -29,18 +28,83 @@ def rows(x: Array, start: Int[Array, ""], count: int) -> Array:
 
 def set_rows(x: Array, start: Int[Array, ""], new: Array) -> Array:
     """`x` with `new` in the rows from `start`, whatever they held."""
-    return _write.bind(x, start, new, axis=0, count=len(new), blank=False)
+    return _Write(axis=0, count=len(new), blank=False)(x, start, new)[0]
 
 
 def fill_rows(x: Array, start: Int[Array, ""], new: Array) -> Array:
     """`set_rows` for rows that still hold zeros, which reverse mode need not clear."""
-    return _write.bind(x, start, new, axis=0, count=len(new), blank=True)
+    return _Write(axis=0, count=len(new), blank=True)(x, start, new)[0]
 
 
 def take_rows(x: Array, slots: Int[Array, " count"]) -> tuple[Array, Array]:
     """`x` and `x[slots]`. Go on with this `x`, whose cotangent is updated in place."""
-    x, taken = _read.bind(x, slots)
+    x, taken = _Read()(x, slots)
     return x, taken
+
+
+@dataclasses.dataclass(frozen=True)
+class _Write(LinearOperation):
+    """Takes an array, the first row to write, and the new rows."""
+
+    axis: int
+    count: int
+    blank: bool
+
+    fits_kernel = True
+
+    def evaluate(self, *inputs: Array) -> Arrays:
+        return [_update(*inputs, axis=self.axis)]
+
+    def shapes(self, *inputs: ShapedArray) -> list[ShapedArray]:
+        return [inputs[0]]
+
+    def jvp(self, inputs: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
+        dx, d_new = with_zeros(tangents[::2])
+        slope = self(dx, inputs[1], d_new)
+        return self(*inputs), slope
+
+    def transpose(self, cotangents: Arrays, *inputs: Array) -> list[Array | None]:
+        (rest,), start = cotangents, inputs[1]
+        written = _slice(rest, start, self.count, self.axis)
+        if not self.blank:
+            # Since this depends on the rows that were read, XLA needs no copy of them.
+            slots = start + jnp.arange(self.count, dtype=start.dtype)
+            rest = _added(rest, slots, -written, self.axis)
+        return [rest, None, written]
+
+    def batch(self, inputs: Arrays, axes: Axes) -> tuple[Arrays, Axes]:
+        if axes[1] is not None:
+            write = jax.vmap(functools.partial(_update, axis=self.axis), tuple(axes))
+            return [write(*inputs)], [0]
+        # In front, where a loop carries its batch axis: moving it would copy the array.
+        x, new = batch_in_front(inputs, axes, (0, 2))
+        return dataclasses.replace(self, axis=self.axis + 1)(x, inputs[1], new), [0]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Read(LinearOperation):
+    """Takes an array and the rows to read."""
+
+    fits_kernel = True
+
+    def evaluate(self, *inputs: Array) -> Arrays:
+        x, slots = inputs
+        return x, x.at[slots].get(mode="promise_in_bounds")
+
+    def shapes(self, *inputs: ShapedArray) -> list[ShapedArray]:
+        x, slots = inputs
+        return [x, x.update(shape=(*slots.shape, *x.shape[1:]))]
+
+    def jvp(self, inputs: Arrays, tangents: Arrays) -> tuple[Arrays, Arrays]:
+        return self(*inputs), self(tangents[0], inputs[1])
+
+    def transpose(self, cotangents: Arrays, *inputs: Array) -> list[Array | None]:
+        rest, taken = cotangents
+        return [_added(rest, inputs[1], taken, 0), None]
+
+    def batch(self, inputs: Arrays, axes: Axes) -> tuple[Arrays, Axes]:
+        found = None if axes[0] is None else 0, 0
+        return jax.vmap(self.evaluate, tuple(axes), found)(*inputs), found
 
 
 def _added(x: Array, slots: Int[Array, " count"], new: Array, axis: int) -> Array:
@@ -51,7 +115,7 @@ def _added(x: Array, slots: Int[Array, " count"], new: Array, axis: int) -> Arra
 
     def add_row(i: Array, x: Array) -> Array:
         row = _slice(x, slots[i], 1, axis) + _slice(new, i, 1, axis)
-        return _evaluate(x, slots[i], row, axis=axis)
+        return _update(x, slots[i], row, axis=axis)
 
     return lax.fori_loop(0, len(slots), add_row, x)
 
@@ -60,78 +124,7 @@ def _slice(x: Array, start: Array, count: int, axis: int) -> Array:
     return lax.dynamic_slice_in_dim(x, start, count, axis, allow_negative_indices=False)
 
 
-def _evaluate(x: Array, start: Array, new: Array, *, axis: int, **_: Any) -> Array:
+def _update(x: Array, start: Array, new: Array, *, axis: int) -> Array:
     return lax.dynamic_update_slice_in_dim(
         x, new, start, axis, allow_negative_indices=False
     )
-
-
-def _differentiate(primals: Any, tangents: Any, **parameters: Any) -> Any:
-    dx, d_new = map(ad.instantiate_zeros, tangents[::2])
-    slope = _write.bind(dx, primals[1], d_new, **parameters)
-    return _write.bind(*primals, **parameters), slope
-
-
-def _transpose(cotangent: Any, *inputs: Any, axis: int, count: int, blank: bool) -> Any:
-    rest, start = ad.instantiate_zeros(cotangent), inputs[1]
-    written = _slice(rest, start, count, axis)
-    if not blank:
-        # Since this depends on the rows that were read, XLA needs no copy of them.
-        rest = _added(
-            rest, start + jnp.arange(count, dtype=start.dtype), -written, axis
-        )
-    pairs = zip(inputs, (rest, None, written), strict=True)
-    return [part if ad.is_undefined_primal(given) else None for given, part in pairs]
-
-
-def _batch(
-    inputs: Any, axes: Any, *, axis: int, **parameters: Any
-) -> tuple[Array, int]:
-    if axes[1] is not None:
-        write = jax.vmap(functools.partial(_evaluate, axis=axis), tuple(axes))
-        return write(*inputs), 0
-    size = next(x.shape[a] for x, a in zip(inputs, axes, strict=True) if a is not None)
-    # In front, where a loop carries its batch axis: moving it would copy the array.
-    x, new = (batching.bdim_at_front(inputs[i], axes[i], size) for i in (0, 2))
-    return _write.bind(x, inputs[1], new, axis=axis + 1, **parameters), 0
-
-
-_write = Primitive("fracjax_write")
-_write.def_impl(_evaluate)
-_write.def_abstract_eval(lambda x, *_, **__: x)
-mlir.register_lowering(_write, mlir.lower_fun(_evaluate, multiple_results=False))
-ad.primitive_jvps[_write] = _differentiate
-ad.primitive_transposes[_write] = _transpose
-batching.primitive_batchers[_write] = _batch
-
-
-def _gathered(x: Array, slots: Array) -> tuple[Array, Array]:
-    return x, x.at[slots].get(mode="promise_in_bounds")
-
-
-def _read_shapes(x: Any, slots: Any) -> tuple[Any, Any]:
-    return x, x.update(shape=(*slots.shape, *x.shape[1:]))
-
-
-def _differentiate_read(primals: Any, tangents: Any) -> Any:
-    return _read.bind(*primals), _read.bind(tangents[0], primals[1])
-
-
-def _transpose_read(cotangents: Any, x: Any, slots: Array) -> Any:
-    rest, taken = map(ad.instantiate_zeros, cotangents)
-    return _added(rest, slots, taken, 0), None
-
-
-def _batch_read(inputs: Any, axes: Any) -> Any:
-    kept = None if axes[0] is None else 0
-    return jax.vmap(_gathered, tuple(axes), (kept, 0))(*inputs), (kept, 0)
-
-
-_read = Primitive("fracjax_read")
-_read.multiple_results = True
-_read.def_impl(_gathered)
-_read.def_abstract_eval(_read_shapes)
-mlir.register_lowering(_read, mlir.lower_fun(_gathered))
-ad.primitive_jvps[_read] = _differentiate_read
-ad.primitive_transposes[_read] = _transpose_read
-batching.primitive_batchers[_read] = _batch_read

@@ -2,160 +2,110 @@
 
 diffrax's good adjoints serve one mode each. `DirectAdjoint` serves both, but takes four
 times as long to compile. JAX makes reverse mode by transposing forward mode, so here
-the derivative is a linear primitive whose transpose is the other program's.
+the derivative is a linear operation whose transpose is the other program's.
 """
 
+import dataclasses
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 from jax.core import ShapedArray
-from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
-from .platform import on_cpu
+from .batching import in_turn
+from .operation import Arrays, Axes, LinearOperation, batch_in_front, restricted
+from .programs import split
 
-# Of the arrays that the derivative is taken at, and of tangents or a cotangent.
-Linear = Callable[[Sequence[Array], Sequence[Array]], list[Array]]
-# Of those arrays: a program as a function of the ones that move, and their values.
-Restricted = Callable[[Sequence[Array]], tuple[Callable[..., Array], list[Array]]]
+# From a tree to an array, and a second result that has no derivative.
+Program = Callable[[PyTree], tuple[Array, PyTree]]
+# Takes the arrays that the derivative is taken at, and tangents or a cotangent.
+Linear = Callable[[Arrays, Arrays], Arrays]
+# Takes those arrays. Gives a program as a function of the ones that move, and those.
+Restricted = Callable[[Arrays], tuple[Callable[..., Array], list[Array]]]
+
+
+class Programs(NamedTuple):
+    """Three ways to compute one function. None may close over traced values."""
+
+    plain: Program
+    forward: Program
+    reverse: Program
 
 
 @eqx.filter_custom_jvp
-def either_mode(
-    x: Any, *, plain: Callable, forward: Callable, reverse: Callable
-) -> tuple[Array, Any]:
-    """`plain(x)`, an array and a part without slope, differentiated as the other two.
-
-    The functions must not close over traced values.
-    """
-    arrays, rebuilt = _split(x)
-    return _in_turn(lambda arrays: plain(rebuilt(arrays)))(arrays)
+def in_both_modes(x: PyTree, *, programs: Programs) -> tuple[Array, PyTree]:
+    """`programs.plain(x)`, differentiated as the program for that mode is."""
+    static, arrays = split(x)
+    return in_turn(lambda arrays: programs.plain(static.join(arrays)))(arrays)
 
 
-@either_mode.def_jvp
-def _either_mode_jvp(
-    primals: Any,
-    tangents: Any,
-    *,
-    plain: Callable,
-    forward: Callable,
-    reverse: Callable,
-) -> Any:
+@in_both_modes.def_jvp
+def _in_both_modes_jvp(
+    primals: PyTree, tangents: PyTree, *, programs: Programs
+) -> tuple[PyTree, PyTree]:
     (x,), (dx,) = primals, tangents
-    value, rest = either_mode(x, plain=plain, forward=forward, reverse=reverse)
-    arrays, rebuilt = _split(x)
-    leaves, structure = jax.tree.flatten(x)
-    pairs = zip(leaves, structure.flatten_up_to(dx), strict=True)
-    slopes = [slope for leaf, slope in pairs if eqx.is_array(leaf)]
+    value, rest = in_both_modes(x, programs=programs)
+    static, arrays = split(x)
+    pairs = zip(static.leaves, static.structure.flatten_up_to(dx), strict=True)
+    slopes = [slope for leaf, slope in pairs if leaf is None]
     moving = [i for i, slope in enumerate(slopes) if slope is not None]
 
-    def of_moving(program: Callable) -> Restricted:
-        return lambda at: restricted(lambda xs: program(rebuilt(xs))[0], at, moving)
+    def of_moving(program: Program) -> Restricted:
+        return lambda at: restricted(lambda xs: program(static.join(xs))[0], at, moving)
 
-    push, pull = _push(of_moving(forward)), _pull(*map(of_moving, (forward, reverse)))
+    forward, reverse = of_moving(programs.forward), of_moving(programs.reverse)
     like = ShapedArray(value.shape, value.dtype)
-    inputs = *arrays, *(slopes[i] for i in moving)
-    slope = _derivative.bind(
-        *inputs, push=push, pull=pull, count=len(arrays), like=like
-    )
+    derivative = _Derivative(_jvp(forward), _vjp(forward, reverse), len(arrays), like)
+    (slope,) = derivative(*arrays, *(slopes[i] for i in moving))
     return (value, rest), (slope, jax.tree.map(lambda _: None, rest))
 
 
-def _split(x: Any) -> tuple[list[Array], Callable[[Sequence[Array]], Any]]:
-    """The arrays of a tree, and a function that puts others in their places."""
-    arrays, rest = eqx.partition(x, eqx.is_array)
-    leaves, structure = jax.tree.flatten(arrays)
-    return leaves, lambda new: eqx.combine(jax.tree.unflatten(structure, new), rest)
+@dataclasses.dataclass(frozen=True)
+class _Derivative(LinearOperation):
+    """Takes the `count` arrays that it is the derivative at, and then the tangents."""
+
+    forward: Linear
+    reverse: Linear
+    count: int
+    like: ShapedArray
+
+    def evaluate(self, *inputs: Array) -> Arrays:
+        return self.forward(inputs[: self.count], inputs[self.count :])
+
+    def shapes(self, *inputs: ShapedArray) -> list[ShapedArray]:
+        return [self.like]
+
+    def transpose(self, cotangents: Arrays, *inputs: Array) -> list[Array | None]:
+        return [*[None] * self.count, *self.reverse(inputs[: self.count], cotangents)]
+
+    def batch(self, inputs: Arrays, axes: Axes) -> tuple[Arrays, Axes]:
+        count = self.count
+        slopes = batch_in_front(inputs, axes, range(count, len(inputs)))
+        forward, reverse = (
+            jax.vmap(f, (tuple(axes[:count]), 0)) for f in (self.forward, self.reverse)
+        )
+        like = self.like.update(shape=(len(slopes[0]), *self.like.shape))
+        return _Derivative(forward, reverse, count, like)(*inputs[:count], *slopes), [0]
 
 
-def _push(forward: Restricted) -> Linear:
-    return _in_turn(lambda at, slopes: [jax.jvp(*forward(at), list(slopes))[1]])
+def _jvp(forward: Restricted) -> Linear:
+    return in_turn(lambda at, slopes: [jax.jvp(*forward(at), list(slopes))[1]])
 
 
-def _pull(forward: Restricted, reverse: Restricted) -> Linear:
+def _vjp(forward: Restricted, reverse: Restricted) -> Linear:
     """Reverse mode, whose own derivative, as in a Hessian, is that of forward mode."""
 
-    def backward(at: Sequence[Array], cotangent: Sequence[Array]) -> list[Array]:
+    def backward(at: Arrays, cotangent: Arrays) -> list[Array]:
         function, moving = reverse(at)
         return list(jax.vjp(function, *moving)[1](*cotangent))
 
-    def by_columns(at: Sequence[Array], cotangent: Sequence[Array]) -> list[Array]:
+    def by_columns(at: Arrays, cotangent: Arrays) -> list[Array]:
         function, moving = forward(at)
         return jax.jacfwd(lambda xs: (function(*xs) * cotangent[0]).sum())(moving)
 
-    pull = jax.custom_jvp(lambda *inputs: _in_turn(backward)(*inputs))
-    pull.defjvp(functools.partial(jax.jvp, by_columns))
-    return pull
-
-
-def _in_turn(function: Callable) -> Callable:
-    """`function`, which on a CPU takes a batch in its first argument run by run.
-
-    Side by side, all runs would take the steps and the Jacobians that any one needs.
-    """
-    mapped = jax.custom_batching.custom_vmap(function)
-
-    @mapped.def_vmap
-    def rule(_size: int, batched: Any, *inputs: Any) -> Any:
-        own, shared = eqx.partition(inputs, tuple(batched))
-        in_turn = on_cpu() and jax.tree.leaves(own[0])
-
-        def alone(own: Any) -> Any:
-            return (mapped if in_turn else function)(*eqx.combine(own, shared))
-
-        outputs = jax.lax.map(alone, own) if in_turn else jax.vmap(alone)(own)
-        return outputs, jax.tree.map(lambda _: True, outputs)
-
-    return mapped
-
-
-def _evaluate(*inputs: Array, push: Linear, count: int, **_: Any) -> Array:
-    return push(inputs[:count], inputs[count:])[0]
-
-
-def _differentiate(primals: Any, tangents: Any, **parameters: Any) -> Any:
-    tangents = tuple(map(ad.instantiate_zeros, tangents))
-    return jax.jvp(functools.partial(_evaluate, **parameters), tuple(primals), tangents)
-
-
-def _transpose(cotangent: Any, *inputs: Any, pull: Linear, count: int, **_: Any) -> Any:
-    pulled = pull(inputs[:count], [ad.instantiate_zeros(cotangent)])
-    pairs = zip(inputs[count:], pulled, strict=True)
-    return [None] * count + [c if ad.is_undefined_primal(x) else None for x, c in pairs]
-
-
-def _batch(
-    inputs: Any, axes: Any, *, push: Linear, pull: Linear, count: int, like: Any
-) -> tuple[Array, int]:
-    pairs = list(zip(inputs, axes, strict=True))
-    size = next(x.shape[axis] for x, axis in pairs if axis is not None)
-    slopes = [batching.bdim_at_front(x, axis, size) for x, axis in pairs[count:]]
-    push, pull = (jax.vmap(f, (tuple(axes[:count]), 0)) for f in (push, pull))
-    like = like.update(shape=(size, *like.shape))
-    inputs = *inputs[:count], *slopes
-    return _derivative.bind(*inputs, push=push, pull=pull, count=count, like=like), 0
-
-
-_derivative = Primitive("fracjax_derivative")
-_derivative.def_impl(_evaluate)
-_derivative.def_abstract_eval(lambda *_, like, **__: like)
-mlir.register_lowering(_derivative, mlir.lower_fun(_evaluate, multiple_results=False))
-ad.primitive_jvps[_derivative] = _differentiate
-ad.primitive_transposes[_derivative] = _transpose
-batching.primitive_batchers[_derivative] = _batch
-
-
-def restricted(
-    function: Callable[[list[Any]], Any], inputs: Sequence[Any], moving: Sequence[int]
-) -> tuple[Callable[..., Any], list[Any]]:
-    """`function(inputs)` as a function of the inputs that move, and their values."""
-
-    def of_moving(*moved: Any) -> Any:
-        new = dict(zip(moving, moved, strict=True))
-        return function([new.get(i, x) for i, x in enumerate(inputs)])
-
-    return of_moving, [inputs[i] for i in moving]
+    vjp = jax.custom_jvp(lambda *inputs: in_turn(backward)(*inputs))
+    vjp.defjvp(functools.partial(jax.jvp, by_columns))
+    return vjp

@@ -1,62 +1,93 @@
-"""The names that a function's code looks up, and the variables behind them."""
+"""A quick proof that a function still computes what it did, which spares a trace.
 
-import contextlib
-import dis
+It covers functions that read only numbers, arrays, the numerical libraries and other
+such functions. About anything else it proves nothing, and says so.
+"""
+
 import functools
-from collections.abc import Iterator
-from types import CodeType, FunctionType
-from typing import Any, NamedTuple
+import opcode
+import sys
+from collections.abc import Hashable
+from types import CodeType, FunctionType, ModuleType
+
+import jax
+import numpy as np
+
+from .jaxprs import as_numbers
+from .tracers import is_traced
+
+_LIBRARIES = frozenset("diffrax equinox fracjax jax math numpy scipy".split())
+_PLAIN = int | float | complex | str | np.generic | None
+# Built-in functions through which any variable can be reached.
+_BACK_DOORS = frozenset("__import__ eval exec globals input open".split())
 
 
-class Lookups(NamedTuple):
-    """What some code reads.
-
-    Attributes:
-        keys: for each variable that is only ever read as in `table["k"]`, those keys.
-    """
-
-    globals: set[str]
-    attributes: set[str]
-    keys: dict[str, set[str]]
+class _Mutable(Exception):
+    """A value may change in ways that only a trace would show."""
 
 
-def variables(function: FunctionType) -> dict[str, Any]:
-    """Its globals, closure variables and defaults, as far as it reads them."""
-    code, scope = function.__code__, function.__globals__
-    names, _, keys = lookups(code)
-    found = {name: scope[name] for name in names if name in scope}
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # The cell is still empty.
-            found[name] = cell.cell_contents
-    for name in keys.keys() & found.keys():
-        with contextlib.suppress(Exception):  # Then the whole of it counts.
-            found[name] = {key: found[name][key] for key in keys[name]}
-    found.pop("__class__", None)  # It serves `super`, whose methods an instance shows.
-    return found | {"": (function.__defaults__, function.__kwdefaults__)}
+def snapshot(functions: tuple[object, ...]) -> Hashable | None:
+    """All that the functions read besides their arguments, or None if unknown."""
+    try:
+        return _frozen(functions, set())
+    except (_Mutable, ValueError):  # The latter is for a closure's cell that is empty.
+        return None
 
 
-@functools.lru_cache(maxsize=1024)
-def lookups(code: CodeType) -> Lookups:
-    steps, keys = list(_instructions(code)), {}
-    for step, key, use in zip(steps, steps[1:], [*steps[2:], steps[-1]], strict=False):
-        if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
-            keys.setdefault(step.argval, set()).add(_key(key, use))
-    reads = "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"
-    return Lookups(
-        {step.argval for step in steps if step.opname == "LOAD_GLOBAL"},
-        {step.argval for step in steps if step.opname in reads},
-        {name: found for name, found in keys.items() if None not in found},
+def is_from_library(value: object) -> bool:
+    """Whether it is a module, function or class of fracjax or a numerical library."""
+    if isinstance(value, ModuleType):
+        return value.__name__.partition(".")[0] in _LIBRARIES
+    home, name = getattr(value, "__module__", None), getattr(value, "__name__", None)
+    if not (isinstance(home, str) and isinstance(name, str)):
+        return False
+    module = sys.modules.get(home)
+    # By identity, since a library's wrapper may hold a function of the user's.
+    return is_from_library(module) and getattr(module, name, None) is value
+
+
+def digest_of_numbers(value: object) -> Hashable:
+    """Equal for two numbers or arrays only if they are, bit for bit."""
+    array = as_numbers(value)
+    return array.shape, array.dtype.str, hash(array.tobytes())
+
+
+def _frozen(value: object, seen: set[int]) -> Hashable:
+    if isinstance(value, _PLAIN):
+        return repr(value)
+    if type(value) is tuple:
+        return tuple([_frozen(item, seen) for item in value])
+    if type(value) is np.ndarray and value.dtype != object:
+        return digest_of_numbers(value)
+    if isinstance(value, jax.Array) and not is_traced(value):
+        return digest_of_numbers(value)
+    if is_from_library(value):
+        return id(value)
+    if not isinstance(value, FunctionType):
+        raise _Mutable
+    if id(value) in seen:
+        return value
+    seen.add(id(value))
+    return value, value.__code__, _frozen(_variables(value), seen)
+
+
+def _variables(function: FunctionType) -> tuple[object, ...]:
+    """A function's globals, closure variables, defaults and attributes."""
+    names, scope = _names(function.__code__), function.__globals__
+    return (
+        *(scope[name] for name in names if name in scope),
+        *(cell.cell_contents for cell in function.__closure__ or ()),
+        function.__defaults__,
+        *(function.__kwdefaults__ or {}).values(),
+        *vars(function).values(),
     )
 
 
-def _key(load: dis.Instruction, use: dis.Instruction) -> str | None:
-    indexes = use.opname == "BINARY_SUBSCR" or use.argrepr == "[]"
-    is_text = load.opname == "LOAD_CONST" and isinstance(load.argval, str)
-    return load.argval if indexes and is_text else None
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _instructions(constant)
+@functools.lru_cache(maxsize=256)
+def _names(code: CodeType) -> tuple[str, ...]:
+    """The names that may be globals, in this code and in the functions it defines."""
+    imports = opcode.opmap["IMPORT_NAME"] in code.co_code[::2]
+    if imports or not _BACK_DOORS.isdisjoint(code.co_names):
+        raise _Mutable
+    inner = (part for part in code.co_consts if isinstance(part, CodeType))
+    return (*code.co_names, *(name for part in inner for name in _names(part)))

@@ -1,10 +1,9 @@
 """What the fixed-step loop asks of a memory."""
 
 import abc
-from typing import Any
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Inexact, Int
+from jaxtyping import Array, Float, Inexact, Int, PyTree
 
 from .._input.states import State
 from .basis import Basis, exponential_basis
@@ -23,27 +22,33 @@ class AbstractMemory(abc.ABC):
     """
 
     @abc.abstractmethod
-    def start(self, f0: State) -> Any:
+    def start(self, f0: State) -> PyTree:
         """What is stored at t0."""
 
     @abc.abstractmethod
-    def lane_axes(self, stored: Any) -> Any:
-        """For each stored array the axis of any lanes, or 0 if it never changes."""
+    def member_axes(self, stored: PyTree) -> PyTree:
+        """The axis of the members in each stored array, or 0 if it never changes."""
 
     @abc.abstractmethod
-    def open(self, stored: Any, nodes: Int[Array, " block"]) -> tuple[Any, Any]:
+    def open(
+        self, stored: PyTree, nodes: Int[Array, " block"]
+    ) -> tuple[PyTree, PyTree]:
         """What is pending as a block begins, and the `inputs` of each of its steps."""
 
     @abc.abstractmethod
     def take(
-        self, pending: Any, f: State, index: Int[Array, ""], inputs: Any
-    ) -> tuple[Any, Known, Newest, Any]:
+        self, pending: PyTree, f: State, index: Int[Array, ""], inputs: PyTree
+    ) -> tuple[PyTree, Known, Newest, PyTree]:
         """Take in the field at the start of a step. The last result goes to `close`."""
 
     @abc.abstractmethod
     def close(
-        self, stored: Any, pending: Any, taken: Any, count: Int[Array, ""] | None
-    ) -> Any:
+        self,
+        stored: PyTree,
+        pending: PyTree,
+        taken: PyTree,
+        count: Int[Array, ""] | None,
+    ) -> PyTree:
         """What is stored after the first `count` steps of a block, or all of them."""
 
 

@@ -4,19 +4,18 @@ import abc
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Inexact, Int
 
-from .._input.states import Lagged, Node, State, leading
+from .._input.states import Lagged, Node, State, Time, leading
 from .._jax.rows import rows, set_rows, take_rows
 from .blocks import BLOCK, push, sliding
 from .grid import Grid
 
 Ring = Inexact[Array, "slots *state"]
-Delays = Float[Array, "delays *#state"]
+Lags = Float[Array, "delays *#state"]
 
 
 class AbstractDelayLine(abc.ABC):
@@ -28,7 +27,7 @@ class AbstractDelayLine(abc.ABC):
 
     def __init__(
         self,
-        delays_at: Callable[[Array, State], Delays],
+        delays_at: Callable[[Array, State], Lags],
         history: Callable[[Array], Lagged] | None,
         y0: State,
         grid: Grid,
@@ -39,19 +38,19 @@ class AbstractDelayLine(abc.ABC):
         self._slots = BLOCK * -(-(grid.reach + padding + BLOCK) // BLOCK)
 
     @abc.abstractmethod
-    def open(self, ring: Ring, start: Node) -> tuple[Ring, Any]:
+    def open(self, ring: Ring, start: Node) -> tuple[Ring, Array]:
         """The ring for `close`, and what is pending in the block from `start`."""
 
     @abc.abstractmethod
-    def take(self, pending: Any, y: State, start: Node, index: Node) -> Any:
+    def take(self, pending: Array, y: State, start: Node, index: Node) -> Array:
         """Take in the state that step `index` of the block starts from."""
 
     @abc.abstractmethod
-    def lagged(self, pending: Any, y: State, start: Node, index: Node) -> Lagged:
+    def lagged(self, pending: Array, y: State, start: Node, index: Node) -> Lagged:
         """The delayed states, if step `index` of the block ends at `y`."""
 
     @abc.abstractmethod
-    def close(self, ring: Ring, pending: Any, start: Node, ys: Array) -> Ring:
+    def close(self, ring: Ring, pending: Array, start: Node, ys: Array) -> Ring:
         """The ring with the states `ys` of the block."""
 
     def initial(self, y: State) -> Lagged:
@@ -77,7 +76,7 @@ class AbstractDelayLine(abc.ABC):
         states = jnp.take_along_axis(ring, slots, 0, mode="promise_in_bounds")
         return states.reshape(*nodes.shape[:2], *ring.shape[1:])
 
-    def _departure(self, lag: Delays, node: Node) -> Lagged:
+    def _departure(self, lag: Lags, node: Node) -> Lagged:
         """How far the delayed states at `node` are from what the ring gives."""
         assert self._history is not None
         before = lag - (self._grid.first + node)
@@ -98,11 +97,17 @@ class ConstantDelayLine(AbstractDelayLine):
     step is just a tap at lag 0.
     """
 
-    def __init__(self, *arguments: Any):
-        super().__init__(*arguments)
-        grid = self._grid
+    def __init__(
+        self,
+        delays_at: Callable[[Time, State], Lags],
+        history: Callable[[Array], Lagged] | None,
+        y0: State,
+        grid: Grid,
+        padding: int,
+    ):
+        super().__init__(delays_at, history, y0, grid, padding)
         self._lag = grid.in_steps(self._delays_at(grid.origin, self._y0))
-        # Delays beyond the horizon are cut short: either way the ring gives y0.
+        # Lags beyond the horizon are cut short: either way the ring gives y0.
         lag = jnp.minimum(self._lag, grid.reach - 1)
         self._centre = jnp.maximum(jnp.round(lag), 1).astype(jnp.int32)
         # On the grid `maximum` halves both slopes, which makes ∂/∂τ a central
@@ -127,7 +132,7 @@ class ConstantDelayLine(AbstractDelayLine):
         return ring, total
 
     def _window(self, ring: Ring, nodes: Array) -> tuple[Ring, Array]:
-        if math.prod(nodes.shape[2:]) > 1:  # Each lane has delays of its own.
+        if math.prod(nodes.shape[2:]) > 1:  # Each member has delays of its own.
             return ring, self._gather(ring, nodes)
         ring, states = take_rows(ring, ((nodes - 1) % self._slots).ravel())
         return ring, states.reshape(*nodes.shape[:2], *ring.shape[1:])
@@ -143,7 +148,7 @@ class ConstantDelayLine(AbstractDelayLine):
 
 
 class VaryingDelayLine(AbstractDelayLine):
-    """Delays that depend on time or state: the ring is written and read every step."""
+    """Lags that depend on time or state: the ring is written and read every step."""
 
     def open(self, ring: Ring, start: Node) -> tuple[Ring, Ring]:
         return ring, ring

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.core import Tracer
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from .._input.checks import static_number
+from .._input.states import Time
+from .._jax.tracers import is_traced
 
 NO_NODE = 2**31 - 1  # Nodes are counted in int32; this one comes after them all.
 _MOST_STEPS = NO_NODE - 2**20  # With room for padding.
@@ -19,7 +20,8 @@ class Grid(NamedTuple):
     """Node n of this run is at `origin + (first + n) * dt`, for n up to `steps`.
 
     The last three counts are static and the rest is traced, so a new span or a
-    continuation with as many steps does not compile again.
+    continuation with as many steps does not compile again. Those are Python numbers on
+    the host, and arrays in compiled code.
 
     Attributes:
         first: the steps that earlier runs took from `origin`.
@@ -40,7 +42,7 @@ class Grid(NamedTuple):
         return self.origin + self.first * self.dt
 
     def as_arrays(self) -> "Grid":
-        """The form that `filter_jit` traces."""
+        """The form to pass to a compiled program."""
         real = jnp.result_type(float).type
         origin, dt, end = real(self.origin), real(self.dt), real(self.end)
         return self._replace(origin=origin, dt=dt, end=end, first=np.int32(self.first))
@@ -54,7 +56,7 @@ class Grid(NamedTuple):
         """The time from `origin` to a node."""
         return (self.first + node) * self.dt
 
-    def in_steps(self, span: Array, size: Any = 0) -> Array:
+    def in_steps(self, span: Array, size: Time | float = 0) -> Array:
         """`span / dt`, made whole if only rounding, at the `size` of times, says not.
 
         The derivative is kept.
@@ -66,7 +68,11 @@ class Grid(NamedTuple):
 
 
 def fresh_grid(
-    t0: Any, t1: Any, dt: Any, max_delay: float | None, horizon: Any = None
+    t0: ArrayLike | None,
+    t1: ArrayLike,
+    dt: ArrayLike,
+    max_delay: float | None,
+    horizon: ArrayLike | None = None,
 ) -> Grid:
     """Cover [t0, t1] with steps of at most `dt`."""
     (t0, t1), dt = read_span(t0, t1), static_number("dt", dt)
@@ -85,7 +91,7 @@ def fresh_grid(
     return Grid(t0, dt, t1, 0, steps, covered, reach)
 
 
-def read_span(t0: Any, t1: Any) -> tuple[float, float]:
+def read_span(t0: ArrayLike | None, t1: ArrayLike) -> tuple[float, float]:
     """The two ends of a run."""
     t0, t1 = 0.0 if t0 is None else _read_end("t0", t0), _read_end("t1", t1)
     if t1 <= t0:
@@ -96,7 +102,7 @@ def read_span(t0: Any, t1: Any) -> tuple[float, float]:
     return t0, t1
 
 
-def next_grid(last: Grid, t1: Any) -> Grid:
+def next_grid(last: Grid, t1: ArrayLike) -> Grid:
     """Go on from the end of `last` to `t1`, with the same step."""
     t1 = _read_end("t1", t1)
     first = last.first + last.steps
@@ -121,9 +127,9 @@ def next_grid(last: Grid, t1: Any) -> Grid:
     return Grid(last.origin, last.dt, t1, first, steps, last.horizon, last.reach)
 
 
-def _read_end(name: str, value: Any) -> float:
+def _read_end(name: str, value: ArrayLike) -> float:
     number = static_number(name, value)
-    if isinstance(value, Tracer):
+    if is_traced(value):
         raise TypeError(
             f"{name} is static, so there is no derivative in it. Pass a Python number. "
             "For a derivative in the time at which the state is read, put that in ts."

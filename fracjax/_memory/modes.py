@@ -5,14 +5,14 @@ use constant matrices that every order shares, and the gradient needs no stored 
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Inexact, Int
+from jaxtyping import Array, Float, Inexact, Int, PyTree
 
-from .._input.states import State, leading
+from .._input.states import Node, State, leading
 from .._jax.platform import full_precision, on_cpu
 from .._jax.products import each_row
 from .._jax.rows import rows
@@ -20,11 +20,15 @@ from .base import AbstractMemory, Known, Newest, grid_basis
 from .basis import kernel_weights, split_order
 from .blocks import BLOCK, push, sliding
 from .grid import Grid
-from .rules import AbstractRule, closed_forms
+from .rules import AbstractRule, Profiles, closed_forms
 
 # Up to this many components, one matrix-vector product each beats a matrix product on
 # the CPU: XLA compiles them into the loop, where the latter is a library call.
 _NARROW = 20
+
+
+# The sums for each step of a block, and the latest sample.
+Pending = tuple[Inexact[Array, "block rules *state"], State]
 
 
 class Stored(NamedTuple):
@@ -35,7 +39,7 @@ class Stored(NamedTuple):
     line: Inexact[Array, "2 rules *state"] | None
 
 
-class Memory(AbstractMemory):
+class ConstantOrderMemory(AbstractMemory):
     """Sums Σ weight(lag) · f(t − lag · dt) for constant orders.
 
     Without `running` it saves the work of running sums, and no order may be above 1.
@@ -94,11 +98,11 @@ class Memory(AbstractMemory):
         modes -= jnp.moveaxis(settled, 0, self._axis)
         return Stored(modes, jnp.zeros_like(f0), jnp.stack([level, slope]))
 
-    def lane_axes(self, stored: Stored) -> Any:
-        axes: Any = -2 if self._narrow else -1, -1, 0 if self._running else None
+    def member_axes(self, stored: Stored) -> PyTree[int]:
+        axes: PyTree[int] = -2 if self._narrow else -1, -1, 0 if self._running else None
         return Stored(*axes)
 
-    def open(self, stored: Stored, nodes: Int[Array, " block"]) -> tuple[Any, None]:
+    def open(self, stored: Stored, nodes: Int[Array, " block"]) -> tuple[Pending, None]:
         if self._narrow:
             sums = jnp.moveaxis(each_row(self._powers, stored.modes), -1, 0)
         else:
@@ -109,8 +113,8 @@ class Memory(AbstractMemory):
         return (sums, stored.sample), None
 
     def take(
-        self, pending: Any, f: State, index: Int[Array, ""], inputs: None
-    ) -> tuple[Any, Known, Newest, State]:
+        self, pending: Pending, f: State, index: Int[Array, ""], inputs: None
+    ) -> tuple[Pending, Known, Newest, State]:
         sums, last = pending
         sample = f + jnp.where(self._above, last, 0) if self._running else f
         sums = push(sums, self._taps, sample[None], index)
@@ -119,7 +123,7 @@ class Memory(AbstractMemory):
     def close(
         self,
         stored: Stored,
-        pending: Any,
+        pending: Pending,
         taken: Inexact[Array, "block *state"],
         count: Int[Array, ""] | None,
     ) -> Stored:
@@ -131,7 +135,9 @@ class Memory(AbstractMemory):
         modes = aged(stored.modes, self._weights, taken, count)
         return stored._replace(modes=modes, sample=last)
 
-    def _aged(self, modes: Array, weights: Array, taken: Array, count: Any) -> Array:
+    def _aged(
+        self, modes: Array, weights: Array, taken: Array, count: Node | None
+    ) -> Array:
         decays = jnp.asarray(self._decays)
         decay = decays[BLOCK] if count is None else rows(decays, count, 1)[0]
         decay = jnp.moveaxis(leading(decay, modes.ndim), 0, self._axis)
@@ -152,7 +158,7 @@ def _rule_weights(
     above, fraction = split_order(order)
     newest, first, second, opening = closed_forms(rule, order, above)
 
-    def on_modes(profiles: tuple[Any, Any], total: Array) -> Array:
+    def on_modes(profiles: Profiles, total: Array) -> Array:
         below, differenced = (jnp.broadcast_to(p, kernel.shape) for p in profiles)
         weights = kernel * jnp.where(above[..., None], differenced, below)
         instant = total - weights.sum(-1)

@@ -10,7 +10,7 @@ field, and their weights are the differences of the rule's, which the modes of o
 """
 
 import abc
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -18,10 +18,12 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 from scipy.special import exprel, hyp1f1
 
+from .._input.checks import Numeric
 from .gamma import inverse_factorial
 
 Rates = Float[np.ndarray, " modes"]
 Order = Float[Array, "*shape"]
+Profiles = tuple[Numeric, Numeric]
 
 
 class AbstractRule(eqx.Module):
@@ -38,7 +40,7 @@ class AbstractRule(eqx.Module):
         """The weights of lags 0, 1 and 2."""
 
     @abc.abstractmethod
-    def profiles(self, rates: Rates, fraction: Order) -> tuple[Any, Any]:
+    def profiles(self, rates: Rates, fraction: Order) -> Profiles:
         """Each mode's share of a weight, and of a difference of weights."""
 
     def opening(self, order: Order) -> Order:
@@ -51,19 +53,41 @@ class AbstractRule(eqx.Module):
 
 
 class RectangleRule(AbstractRule):
-    """Hold each sample until the next: weights (k^α − (k−1)^α) / Γ(α+1)."""
+    """Hold each sample until the next: weights (k^α − (k−1)^α) / Γ(α+1).
+
+    The sample at the end of a step has no weight, so this rule is explicit.
+
+    Example:
+        At order 1, these are the weights of the newest three samples.
+
+        ```pycon
+        >>> [round(float(w), 6) for w in fj.RectangleRule().nearest(jnp.array(1.0))]
+        [0.0, 1.0, 1.0]
+
+        ```
+    """
 
     def nearest(self, order: Order) -> tuple[Order, Order, Order]:
         first = inverse_factorial(order)
         return jnp.zeros_like(order), first, first * _power_less_one(2, order)
 
-    def profiles(self, rates: Rates, fraction: Order) -> tuple[Any, Any]:
+    def profiles(self, rates: Rates, fraction: Order) -> Profiles:
         mean = exprel(-rates)
         return np.exp(-rates) * mean, mean**2
 
 
 class TrapezoidRule(AbstractRule):
-    """Join samples by lines: weights ((k+1)^p − 2k^p + (k−1)^p) / Γ(p+1), p = α+1."""
+    """Join samples by lines: weights ((k+1)^p − 2k^p + (k−1)^p) / Γ(p+1), p = α+1.
+
+    Example:
+        At order 1, these are the weights of the newest three samples.
+
+        ```pycon
+        >>> [round(float(w), 6) for w in fj.TrapezoidRule().nearest(jnp.array(1.0))]
+        [0.5, 1.0, 1.0]
+
+        ```
+    """
 
     opening_share: ClassVar[float] = 0.5
 
@@ -72,7 +96,7 @@ class TrapezoidRule(AbstractRule):
         two, three = _power_less_one(2, order), _power_less_one(3, order)
         return newest, 2 * two * newest, (3 * three - 4 * two) * newest
 
-    def profiles(self, rates: Rates, fraction: Order) -> tuple[Any, Any]:
+    def profiles(self, rates: Rates, fraction: Order) -> Profiles:
         mean = exprel(-rates)
         return np.exp(-rates) * mean**2, mean**3
 
@@ -97,7 +121,7 @@ class BinomialRule(AbstractRule):
     def nearest(self, order: Order) -> tuple[Order, Order, Order]:
         return 2**-order, jnp.ones_like(order), order
 
-    def profiles(self, rates: Rates, fraction: Order) -> tuple[Any, Any]:
+    def profiles(self, rates: Rates, fraction: Order) -> Profiles:
         rates = rates.reshape((1,) * fraction.ndim + (-1,))
         profile = jnp.exp(-rates - fraction[..., None] * np.log(exprel(rates)))
         return profile, profile

@@ -6,24 +6,26 @@ An order may cross 1 at any step, so there are two sets: one for each side.
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Inexact, Int
+from jaxtyping import Array, Bool, Float, Inexact, Int, PyTree
 
-from .._input.states import State, leading
+from .._input.states import Node, State, leading
 from .base import AbstractMemory, Known, Newest, grid_basis
 from .basis import split_order
 from .grid import Grid
-from .rules import AbstractRule, RectangleRule, closed_forms
+from .rules import AbstractRule, Profiles, RectangleRule, closed_forms
 from .weighing import KEEPS_SUMS, Kernel, kernel_of, weighed
 
 Samples = Inexact[Array, "2 rules *state"]
 Modes = Inexact[Array, "2 rules *state modes"]
-Sum = tuple[Modes, Modes | None]
+Sum = tuple[Modes, Modes | None]  # With what rounding has lost of it.
+Recent = tuple[Array, ...]  # What a memory needs of the last step.
+Stored = tuple[Sum, Samples, Recent]
 
 
 class _Inputs(NamedTuple):
@@ -59,16 +61,18 @@ class _VaryingMemory(AbstractMemory):
 
     @abc.abstractmethod
     def _step(
-        self, modes: Modes, far: Known, own: Any, f: State, inputs: _Inputs
-    ) -> tuple[Samples, Any, Known, Newest]:
+        self, modes: Modes, far: Known, recent: Recent, f: State, inputs: _Inputs
+    ) -> tuple[Samples, Recent, Known, Newest]:
         """Add the near lags to the `far` ones, and give the samples of lag 2."""
 
-    def lane_axes(self, stored: Any) -> Any:
+    def member_axes(self, stored: Stored) -> PyTree[int]:
         modes, *samples = stored
         last = jax.tree.map(lambda _: -1, samples)
         return jax.tree.map(lambda _: -2, modes), *last
 
-    def open(self, stored: Any, nodes: Int[Array, " block"]) -> tuple[Any, _Inputs]:
+    def open(
+        self, stored: Stored, nodes: Int[Array, " block"]
+    ) -> tuple[Stored, _Inputs]:
         grid = self._grid
         # A loop, or XLA would compute q(t) again in every expression that uses it.
         order = lax.map(self._order_at, grid.time(nodes))
@@ -86,30 +90,32 @@ class _VaryingMemory(AbstractMemory):
         )
 
     def take(
-        self, pending: Any, f: State, index: Int[Array, ""], inputs: _Inputs
-    ) -> tuple[Any, Known, Newest, None]:
+        self, pending: Stored, f: State, index: Int[Array, ""], inputs: _Inputs
+    ) -> tuple[Stored, Known, Newest, None]:
         # Reverse mode would store arrays of the size of the modes at every step.
         take = jax.checkpoint(self._take, prevent_cse=False, policy=KEEPS_SUMS)
         return take(pending, f, inputs)
 
     def _take(
-        self, pending: Any, f: State, inputs: _Inputs
-    ) -> tuple[Any, Known, Newest, None]:
-        (modes, lost), entering, own = pending
+        self, pending: Stored, f: State, inputs: _Inputs
+    ) -> tuple[Stored, Known, Newest, None]:
+        (modes, lost), entering, recent = pending
         change = modes * self._decay + self._profiles * entering[..., None]
         change = jnp.where(inputs.live & (inputs.number > 2), change, 0)
         modes, lost = _add(modes, lost, change)
         far = weighed(self._basis, inputs.kernel, _side(modes, inputs.above))
-        *new, known, newest = self._step(modes, far, own, f, inputs)
+        *new, known, newest = self._step(modes, far, recent, f, inputs)
         kept = jax.tree.map(
-            lambda a, b: jnp.where(inputs.live, a, b), new, [entering, own]
+            lambda a, b: jnp.where(inputs.live, a, b), new, [entering, recent]
         )
-        return ((modes, lost), *kept), known, newest, None
+        return ((modes, lost), kept[0], kept[1]), known, newest, None
 
-    def close(self, stored: Any, pending: Any, taken: None, count: Any) -> Any:
+    def close(
+        self, stored: Stored, pending: Stored, taken: None, count: Node | None
+    ) -> Stored:
         return pending
 
-    def _aged(self, profiles: list[tuple[Any, Any]]) -> Modes:
+    def _aged(self, profiles: Sequence[Profiles]) -> Modes:
         """The rules' profiles, one step on, in the layout of the modes."""
         aged = np.swapaxes(profiles, 0, 1) * np.exp(-self._basis.rates)
         return jnp.asarray(aged.reshape(aged.shape[:2] + self._decay.shape[2:]))
@@ -129,9 +135,9 @@ class IntegralMemory(_VaryingMemory):
         return order
 
     def _step(
-        self, modes: Modes, far: Known, own: Any, f: State, inputs: _Inputs
-    ) -> tuple[Samples, Any, Known, Newest]:
-        (last, f0), opens, above = own, inputs.number == 1, inputs.above
+        self, modes: Modes, far: Known, recent: Recent, f: State, inputs: _Inputs
+    ) -> tuple[Samples, Recent, Known, Newest]:
+        (last, f0), opens, above = recent, inputs.number == 1, inputs.above
         shares = np.array([[1.0, rule.opening_share] for rule in self._rules]).T
         running = leading(jnp.array([False, True]), last.ndim)
         counted = jnp.where(opens, leading(jnp.asarray(shares), last.ndim), 1)
@@ -161,9 +167,9 @@ class DerivativeMemory(_VaryingMemory):
         return 1 + split_order(order)[0] - order
 
     def _step(
-        self, modes: Modes, far: Known, own: Any, f: State, inputs: _Inputs
-    ) -> tuple[Samples, Any, Known, Newest]:
-        before, drift, gain = own
+        self, modes: Modes, far: Known, recent: Recent, f: State, inputs: _Inputs
+    ) -> tuple[Samples, Recent, Known, Newest]:
+        before, drift, gain = recent
         # The last increment is rebuilt from f: a difference of states loses digits.
         increment = drift + gain * f
         samples = jnp.stack([increment, increment - before])[:, None]

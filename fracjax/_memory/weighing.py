@@ -7,7 +7,7 @@ Reverse mode can then keep those two, where it would keep the modes of every ste
 import functools
 import itertools
 import operator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -47,7 +47,9 @@ def weighed(basis: Basis, kernel: Kernel, modes: Modes) -> Inexact[Array, "*shap
 
 
 @weighed.defjvp
-def _weighed_jvp(basis: Basis, primals: Any, tangents: Any) -> Any:
+def _weighed_jvp(
+    basis: Basis, primals: tuple[Kernel, Modes], tangents: tuple[Kernel, Modes]
+) -> tuple[Array, Array]:
     (kernel, modes), (d_kernel, d_modes) = primals, tangents
     of_factors = functools.partial(_horner, basis, modes)
     pair = jax.jvp(of_factors, (kernel.factors,), (kernel.slopes,))

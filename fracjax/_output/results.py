@@ -4,7 +4,17 @@ import enum
 
 
 class RESULTS(enum.IntEnum):
-    """How a run ended. Batches of results are arrays of these numbers."""
+    """How a run ended. Batches of results are arrays of these numbers.
+
+    Example:
+        ```pycon
+        >>> growth = fj.System(lambda t, y, args: y, y0=1.0, order=1.0)
+        >>> bounded = growth.replace(region=lambda t, y, args: y < 2)
+        >>> fj.solve(bounded, t1=1, dt=0.01, throw=False).result.name
+        'left_region'
+
+        ```
+    """
 
     successful = 0
     non_finite = 1
@@ -26,7 +36,20 @@ class RESULTS(enum.IntEnum):
 
 
 class SolveError(RuntimeError):
-    """A run failed. The message gives the time, the cause and the remedy."""
+    """A run failed. The message gives the time, the cause and the remedy.
+
+    Example:
+        ```pycon
+        >>> growth = fj.System(lambda t, y, args: y, y0=1.0, order=1.0)
+        >>> bounded = growth.replace(region=lambda t, y, args: y < 2)
+        >>> try:
+        ...     fj.solve(bounded, t1=1, dt=0.01)
+        ... except fj.SolveError as error:
+        ...     print(str(error)[:62])
+        The run failed at t = 0.7. The state left the system's region.
+
+        ```
+    """
 
 
 def failure(code: int, time: float, *advice: str) -> SolveError:
@@ -58,7 +81,9 @@ _MESSAGES = {
         "discontinuity of f, which needs the explicit PECE()."
     ),
     RESULTS.bad_order: (
-        "A variable order left the range (0, 2). Keep q(t) above 0 and below 2."
+        "The orders do not make an equation. A variable order q(t) must stay above 0 "
+        "and below 2. In a multi-term equation no order may pass that of the highest "
+        "term, whose coefficient must not be zero."
     ),
     RESULTS.bad_delay: (
         "A varying delay became negative or exceeded max_delay. Keep it at zero or "

@@ -8,12 +8,12 @@ import dataclasses
 import functools
 import textwrap
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import PyTree
 
 from .._jax.tracers import concrete
 from .results import RESULTS
@@ -25,14 +25,18 @@ _MOST_LINES = 3  # Of one row.
 _MOST_NUMBERS = 9  # A larger array prints its shape.
 
 
-def fields_summary(heading: str, fields: Mapping[str, Any]) -> str:
+def fields_summary(heading: str, fields: Mapping[str, PyTree]) -> str:
     """A heading above the fields that are not None."""
     given = {name: value for name, value in fields.items() if value is not None}
     return summary(heading, [(name, _bare(value)) for name, value in given.items()])
 
 
 def solution_summary(
-    ts: Any, ys: Any, code: Any, failure_time: Any, names: tuple[str, ...] | None
+    ts: PyTree,
+    ys: PyTree,
+    code: PyTree,
+    failure_time: PyTree,
+    names: tuple[str, ...] | None,
 ) -> str:
     """How the run ended, and what was saved."""
     codes, times = _numbers(code), _numbers(ts)
@@ -94,14 +98,14 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _bare(value: Any) -> str:
+def _bare(value: PyTree) -> str:
     """As `_text`, without the brackets of an outer dict or tuple."""
     text = _text(value)
     bracketed = isinstance(value, Mapping) or type(value) is tuple
     return text[1:-1] if bracketed and value else text
 
 
-def _text(value: Any) -> str:
+def _text(value: PyTree) -> str:
     if eqx.is_array(value):
         seen = _numbers(value) if value.size <= _MOST_NUMBERS else None
         return _shape(value) if seen is None else _text(seen.tolist())
@@ -125,22 +129,22 @@ def _text(value: Any) -> str:
     return str(value)
 
 
-def _named(pairs: Iterable[tuple[Any, Any]]) -> str:
+def _named(pairs: Iterable[tuple[object, PyTree]]) -> str:
     return ", ".join(f"{name}={_text(value)}" for name, value in pairs)
 
 
-def _shape(value: Any) -> str:
+def _shape(value: PyTree) -> str:
     if not hasattr(value, "shape"):
         return _text(value)
     return f"{value.dtype}{list(value.shape)}".replace(" ", "")
 
 
-def _last_row(ys: Any) -> Any:
+def _last_row(ys: PyTree) -> PyTree:
     seen = _numbers(ys)
     return "?" if seen is None or not seen.ndim or not len(seen) else seen[-1]
 
 
-def _numbers(value: Any) -> np.ndarray | None:
+def _numbers(value: PyTree) -> np.ndarray | None:
     """The values of an array of numbers or flags, if they can be seen now."""
     plain = eqx.is_array(value) and (
         jnp.issubdtype(value.dtype, jnp.number) or value.dtype == bool

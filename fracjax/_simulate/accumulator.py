@@ -1,66 +1,138 @@
-"""Something computed from the states of a run as they go by."""
+"""What is kept of a run, computed from its states as they go by."""
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Inexact, Int
+from jaxtyping import Array, Bool, Float, Inexact, PyTree
 
-from .._input.states import State
+from .._input.states import Nodes
+from .._memory.grid import Grid
+from .problem import Problem
 
-Nodes = Int[Array, " block"]
+Values = TypeVar("Values", covariant=True)
+Other = TypeVar("Other")
+States = Inexact[Array, "size members"]
+Growth = Float[Array, "tangents members"]
 
 
-class Fold(NamedTuple):
-    """`update(value, nodes, ys)` sees each block in turn.
+class Block(NamedTuple):
+    """A few consecutive steps, as an accumulator is shown them.
 
-    Nodes count from the start of the run; those past `grid.steps` are padding and
-    repeat the last state. If the fold asks for `tangents`, they are renormalised after
-    each block that is `due`, and `grow` is given the logarithms of their growth. They
-    are NaN for a block that crosses a jump of the field.
+    Attributes:
+        nodes: the number of each step, counting from 1 in each run.
+        ts: the time at the end of each.
+        ys: the flat states there. One run is a batch of one member.
+        live: false for the padding after t1, which repeats the last time and state.
+
+    Example:
+        A block that ends with one step of padding.
+
+        ```pycon
+        >>> block = fj.measures.Block(
+        ...     nodes=np.array([1, 2, 3]),
+        ...     ts=np.array([0.1, 0.2, 0.2]),
+        ...     ys=np.ones((3, 1, 1)),
+        ...     live=np.array([True, True, False]),
+        ... )
+        >>> block.ts[block.live].tolist()
+        [0.1, 0.2]
+
+        ```
     """
 
-    start: Callable[[State], Any]
-    update: Callable[[Any, Nodes, Inexact[Array, "block *state"]], Any]
-    finish: Callable[[Any], Any]
+    nodes: Nodes
+    ts: Float[Array, " nodes"]
+    ys: Inexact[Array, "nodes size members"]
+    live: Bool[Array, " nodes"]
+
+
+class Accumulator(NamedTuple, Generic[Values]):
+    """Three functions that reduce a run to a few numbers, in constant memory.
+
+    The last three attributes serve Lyapunov exponents, and others can leave them out.
+
+    Attributes:
+        start: `start(y)`, the running total at t0. `y` has the shape (size, members).
+        update: `update(total, block)`, the total after a `Block`.
+        finish: `finish(total)`, the result: arrays with the members on axis 0.
+        tangents: how many tangents the run must carry.
+        due: `due(nodes)`, whether to renormalise them after a block.
+        grow: `grow(total, nodes, growth)` takes in the logarithms of their growth,
+            which are NaN for a block that crosses a jump of the field.
+
+    Example:
+        The greatest value of the first component.
+
+        ```pycon
+        >>> highest = fj.measures.Accumulator(
+        ...     start=lambda y: y[0],
+        ...     update=lambda top, block: jnp.maximum(top, block.ys[:, 0].max(0)),
+        ...     finish=lambda top: top,
+        ... )
+        >>> highest.start(np.array([[1.0, 2.0]])).tolist()
+        [1.0, 2.0]
+
+        ```
+    """
+
+    start: Callable[[States], PyTree]
+    update: Callable[[PyTree, Block], PyTree]
+    finish: Callable[[PyTree], Values]
     tangents: int = 0
     due: Callable[[Nodes], Bool[Array, ""] | bool] = lambda nodes: False
-    grow: Callable[[Any, Nodes, Float[Array, "tangents *lanes"]], Any] = (
-        lambda value, nodes, growth: value
-    )
+    grow: Callable[[PyTree, Nodes, Growth], PyTree] = lambda total, nodes, growth: total
 
-    def then(self, step: Callable[[Any], Any]) -> "Fold":
-        """This fold, with `step` applied to its result."""
-        return self._replace(finish=lambda value: step(self.finish(value)))
+    def then(self, step: Callable[[Values], Other]) -> "Accumulator[Other]":
+        """This accumulator, with `step` applied to its result."""
+        start, update, finish = self[:3]
+        return Accumulator(
+            start,
+            update,
+            lambda total: step(finish(total)),
+            self.tangents,
+            self.due,
+            self.grow,
+        )
 
 
-def together(folds: list[Fold]) -> Fold:
-    """Several folds in one run, giving a list."""
+class Measure(Protocol[Values]):
+    """All that `simulate` asks of a measure."""
 
-    def each(method: str) -> Callable[..., list[Any]]:
-        return lambda values, *inputs: [
-            getattr(fold, method)(value, *inputs)
-            for fold, value in zip(folds, values, strict=True)
+    def accumulator(self, problem: Problem, grid: Grid) -> Accumulator[Values]: ...
+
+
+def together(parts: Sequence[Accumulator[PyTree]]) -> Accumulator[list[PyTree]]:
+    """Several accumulators in one run, which give a list."""
+
+    def each(method: str) -> Callable[..., list[PyTree]]:
+        return lambda totals, *inputs: [
+            getattr(part, method)(total, *inputs)
+            for part, total in zip(parts, totals, strict=True)
         ]
 
-    return Fold(
-        start=lambda y: [fold.start(y) for fold in folds],
+    return Accumulator(
+        start=lambda y: [part.start(y) for part in parts],
         update=each("update"),
         finish=each("finish"),
-        tangents=max(fold.tangents for fold in folds),
+        tangents=max(part.tangents for part in parts),
         due=lambda nodes: functools.reduce(
-            jnp.logical_or, (f.due(nodes) for f in folds)
+            jnp.logical_or, (p.due(nodes) for p in parts)
         ),
         grow=each("grow"),
     )
 
 
-def without_lanes(fold: Fold) -> Fold:
-    """A fold over lanes, for a run that has none."""
-    return fold._replace(
-        start=lambda y: fold.start(y[..., None]),
-        update=lambda value, nodes, ys: fold.update(value, nodes, ys[..., None]),
-        grow=lambda value, nodes, growth: fold.grow(value, nodes, growth[..., None]),
-    ).then(lambda result: jax.tree.map(lambda x: x[0], result))
+def for_one_run(batched: Accumulator[Values]) -> Accumulator[Values]:
+    """An accumulator for states without an axis of members."""
+
+    def update(total: PyTree, block: Block) -> PyTree:
+        return batched.update(total, block._replace(ys=block.ys[..., None]))
+
+    return batched._replace(
+        start=lambda y: batched.start(y[..., None]),
+        update=update,
+        grow=lambda total, nodes, growth: batched.grow(total, nodes, growth[..., None]),
+    ).then(lambda values: jax.tree.map(lambda x: x[0], values))

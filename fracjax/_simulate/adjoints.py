@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import diffrax
 import equinox as eqx
@@ -12,16 +12,16 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 from numpy.random import RandomState
 
-from .._jax.transposition import either_mode
+from .._input.states import Vector
+from .._jax.transposition import Programs, in_both_modes
 from .._output.results import RESULTS
 from .._solvers.collocation import Collocation
 from .._solvers.collocation_step import Setting
-from .._solvers.linear import Vector
 
 Outcome = tuple[Float[Array, "saved size"], tuple[Int[Array, ""], Float[Array, ""]]]
 
 
-class Run(NamedTuple):
+class ScaledRun(NamedTuple):
     """A problem in real unknowns, and a time that goes from 0 to 1.
 
     `jumps` is a function, so that a Hessian has a column for each parameter that moves
@@ -35,14 +35,14 @@ class Run(NamedTuple):
     dtmax: Float[Array, ""]
 
 
-def march(run: Run) -> Outcome:
+def differentiably(run: ScaledRun) -> Outcome:
     """The saved states, how the run ended, and when it failed."""
     if run.solver.adjoint is not None:
-        return _march(run, run.solver.adjoint)
-    return either_mode(run, **_PROGRAMS)
+        return _integrate(run, run.solver.adjoint)
+    return in_both_modes(run, programs=_PROGRAMS)
 
 
-def _diffeqsolve(run: Run, adjoint: diffrax.AbstractAdjoint) -> diffrax.Solution:
+def _diffeqsolve(run: ScaledRun, adjoint: diffrax.AbstractAdjoint) -> diffrax.Solution:
     return diffrax.diffeqsolve(
         diffrax.ODETerm(lambda t, y, _: run.field(jnp.asarray(t), y)),
         run.solver,
@@ -60,7 +60,7 @@ def _diffeqsolve(run: Run, adjoint: diffrax.AbstractAdjoint) -> diffrax.Solution
     )
 
 
-def _march(run: Run, adjoint: diffrax.AbstractAdjoint) -> Outcome:
+def _integrate(run: ScaledRun, adjoint: diffrax.AbstractAdjoint) -> Outcome:
     solution = _diffeqsolve(run, adjoint)
     ys, end = jnp.asarray(solution.ys), solution.solver_state
     assert end is not None
@@ -70,15 +70,17 @@ def _march(run: Run, adjoint: diffrax.AbstractAdjoint) -> Outcome:
     return jnp.where(jnp.isinf(ys), jnp.nan, ys), (code, time)
 
 
-def _march_for_derivatives(run: Run, adjoint: diffrax.AbstractAdjoint) -> Outcome:
-    """`_march`, at no less than about the pace that a disturbed run needs.
+def _integrate_for_derivatives(
+    run: ScaledRun, adjoint: diffrax.AbstractAdjoint
+) -> Outcome:
+    """`_integrate`, at no less than about the pace that a disturbed run needs.
 
     A state at rest takes long steps, which its derivatives cannot. So a pilot run has
     its start moved, and every constant of the field that is zero, as a forcing may be.
     """
     random = RandomState(0)
 
-    def disturbed(x: Any, size: Any) -> Any:
+    def disturbed(x: Array, size: Array) -> Array:
         return x + 1e-3 * size * jnp.asarray(random.uniform(0.5, 1, x.shape), x.dtype)
 
     arrays, rest = eqx.partition(run, eqx.is_inexact_array)
@@ -93,19 +95,21 @@ def _march_for_derivatives(run: Run, adjoint: diffrax.AbstractAdjoint) -> Outcom
     dtmax = jnp.minimum(run.dtmax, 1.5 / pilot.stats["num_accepted_steps"])
     # The added steps must not exhaust a limit that the solution itself keeps to.
     solver = eqx.tree_at(lambda s: s.max_steps, run.solver, 2 * run.solver.max_steps)
-    return _march(run._replace(dtmax=dtmax, solver=solver), adjoint)
+    return _integrate(run._replace(dtmax=dtmax, solver=solver), adjoint)
 
 
-_PROGRAMS = {
-    "plain": functools.partial(_march, adjoint=diffrax.ForwardMode()),
-    "forward": functools.partial(_march_for_derivatives, adjoint=diffrax.ForwardMode()),
-    "reverse": functools.partial(
-        _march_for_derivatives, adjoint=diffrax.RecursiveCheckpointAdjoint()
+_PROGRAMS = Programs(
+    plain=functools.partial(_integrate, adjoint=diffrax.ForwardMode()),
+    forward=functools.partial(
+        _integrate_for_derivatives, adjoint=diffrax.ForwardMode()
     ),
-}
+    reverse=functools.partial(
+        _integrate_for_derivatives, adjoint=diffrax.RecursiveCheckpointAdjoint()
+    ),
+)
 
 
-def _controller(run: Run) -> diffrax.AbstractAdaptiveStepSizeController:
+def _controller(run: ScaledRun) -> diffrax.AbstractAdaptiveStepSizeController:
     controller = diffrax.PIDController(
         rtol=run.setting.rtol,
         atol=run.setting.atol,

@@ -1,7 +1,7 @@
 """The end of a run, and what a continuation must have in common with it."""
 
 import math
-from typing import Any
+import operator
 
 import equinox as eqx
 import jax
@@ -10,6 +10,7 @@ from jaxtyping import Array, PyTree
 from .._equation.delays import varies
 from .._equation.system import System
 from .._input.checks import Check, static_number
+from .._jax.programs import Shapes, shapes_of
 from .._memory.grid import Grid, next_grid
 from .._solvers.base import AbstractFixedStepSolver
 from .stepper import Carry
@@ -31,7 +32,14 @@ class Checkpoint(eqx.Module):
     solver: AbstractFixedStepSolver
     grid: Grid = eqx.field(static=True)
 
-    def next_grid(self, t1: Any, t0: Any, dt: Any, horizon: Any, solver: Any) -> Grid:
+    def next_grid(
+        self,
+        t1: float,
+        t0: float | None,
+        dt: float | None,
+        horizon: float | None,
+        solver: object,
+    ) -> Grid:
         """The grid on to `t1`. The other arguments may only repeat the first run's."""
         grid = self.grid
         inherited = (
@@ -39,9 +47,9 @@ class Checkpoint(eqx.Module):
             ("dt", dt, grid.dt, 1e-6 * grid.dt),
             ("horizon", horizon, grid.origin + grid.horizon * grid.dt, grid.dt),
         )
-        for name, given, own, slack in inherited:
-            if given is not None and abs(static_number(name, given) - own) > slack:
-                raise _cannot_change(f"{name}, which is {own:g} there", name)
+        for name, given, kept, slack in inherited:
+            if given is not None and abs(static_number(name, given) - kept) > slack:
+                raise _cannot_change(f"{name}, which is {kept:g} there", name)
         if solver is not None and solver != self.solver:
             raise _cannot_change("the solver", "solver")
         return next_grid(grid, t1)
@@ -54,10 +62,10 @@ class Checkpoint(eqx.Module):
         ):
             raise _other_system()
         pairs = zip(jax.tree.leaves(old), jax.tree.leaves(new), strict=True)
-        checks: list[Check] = [(_equal, _other_system, a, b) for a, b in pairs]
+        checks: list[Check] = [(operator.eq, _other_system, a, b) for a, b in pairs]
         if system.delay is not None:
             longest = system.max_delay if varies(system.delay) else system.delay
-            checks.append((_at_most, _delay_too_long, longest, self._stored_span()))
+            checks.append((operator.le, _delay_too_long, longest, self._stored_span()))
         return checks
 
     def _stored_span(self) -> float:
@@ -65,27 +73,19 @@ class Checkpoint(eqx.Module):
         return math.inf if grid.reach > grid.horizon + 2 else (grid.reach - 1) * grid.dt
 
 
-def _layout(tree: Any) -> Any:
-    return jax.tree.structure(tree), [(x.shape, x.dtype) for x in jax.tree.leaves(tree)]
+def _layout(tree: PyTree[Array]) -> tuple[object, Shapes]:
+    return jax.tree.structure(tree), shapes_of(jax.tree.leaves(tree))
 
 
 def _cannot_change(what: str, argument: str) -> Exception:
     return ValueError(f"A resumed run cannot change {what}. Leave {argument} out.")
 
 
-def _equal(a: Any, b: Any) -> Any:
-    return a == b
-
-
-def _other_system(*_: Any) -> Exception:
+def _other_system(*_: object) -> Exception:
     return ValueError(
         "A resumed run cannot change y0 or order (or dy0), nor gain or lose a delay: "
         "the memory was built from them. Keep them, or start a new run without resume."
     )
-
-
-def _at_most(a: Any, b: Any) -> Any:
-    return a <= b
 
 
 def _delay_too_long(delay: float, span: float) -> Exception:

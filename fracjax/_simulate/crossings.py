@@ -10,13 +10,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Inexact
 
-from .._equation.continuity import jumps_at, may_jump, roughest
+from .._equation.continuity import jumps_at, roughest
 from .._equation.system import System
 from .._input.states import State
+from .._jax.jaxprs import may_jump
 from .._memory.grid import Grid
-from .problem import Problem, single_problem
+from .problem import Problem
 
-Inputs = Inexact[Array, "states size *lanes"]  # The state, then the delayed states.
+Inputs = Inexact[Array, "states size *members"]  # The state, then the delayed states.
 
 
 class Visit(NamedTuple):
@@ -41,26 +42,24 @@ class _Segment(NamedTuple):
 def field_may_jump(problem: Problem, grid: Grid) -> bool:
     """Whether a run is worth watching. Most fields have no switch on the state."""
     t, y = grid.time(jnp.int32(0)), problem.y0
-    delays = 0 if problem.member.delay is None else len(problem.delays_at(t, y))
-    field = functools.partial(_field, problem, t)
-    return may_jump(field, jnp.stack([y] * (1 + delays)))
+    return may_jump(functools.partial(problem.steady_field, t), y)
 
 
 def crossed(
     problem: Problem,
     ts: Float[Array, " nodes"],
     visits: Visit,
-    motion: Float[Array, "size *lanes"],
-) -> Bool[Array, "*lanes"]:
+    motion: Float[Array, "size *members"],
+) -> Bool[Array, "*members"]:
     """Whether the steps between `ts` met a jump. `motion` is the run's so far."""
     extent = motion + abs(problem.y0)
     if extent.ndim == 1:
-        return _crossed(problem.member, ts, visits, extent)
+        return _crossed(problem.system, ts, visits, extent)
     return problem.per_member(_crossed, None, -1, -1)(ts, visits, extent)
 
 
 def _crossed(system: System, ts: Array, visits: Visit, extent: Array) -> Array:
-    field = functools.partial(_field, single_problem(system))
+    field = functools.partial(_field, Problem(system))
     size = jnp.maximum(abs(visits.after).max(0), 0.03 * extent[None])
     size = jnp.where(size > 0, size, 1)
 

@@ -28,11 +28,17 @@ _PRECEDENCE = {
 
 
 class Health(NamedTuple):
-    """Running evidence, and the first node from t0 at which each fault was seen."""
+    """The evidence so far on whether a run has gone wrong.
 
-    motion: Float[Array, "size *lanes"]
-    calm: Float[Array, "size *lanes"]
-    first: dict[RESULTS, Int[Array, "#size *lanes"]]
+    Attributes:
+        motion: the furthest that each component has been from its start.
+        calm: the size of its correction when that began to look unstable.
+        first: the first node from t0 at which each fault was seen.
+    """
+
+    motion: Float[Array, "size *members"]
+    calm: Float[Array, "size *members"]
+    first: dict[RESULTS, Int[Array, "#size *members"]]
 
 
 def initial_health(problem: Problem, grid: Grid, y: State) -> Health:
@@ -78,12 +84,13 @@ def _judge(
     limits = jax.vmap(problem.faults)(grid.time(nodes), steps.y)
     faults = {fault: seen[:, None] for fault, seen in limits.items()}
     faults[RESULTS.non_finite] = ~jnp.isfinite(steps.y)
-    if steps.converged is None:
+    if steps.correction is not None:
         calm, unstable = instability(steps, live, y0, order, scale, health.calm)
     else:
         calm, unstable = health.calm, zigzags(steps.y, y0, scale)
+    if steps.converged is not None:
         faults[RESULTS.not_converged] = ~steps.converged[:, None] & live
-    if isinstance(f := problem.member.f, JudgedInPart):
+    if isinstance(f := problem.system.f, JudgedInPart):
         unstable &= leading(jnp.arange(len(unstable)) < f.count, unstable.ndim)
     faults[RESULTS.unstable] = unstable[None]
 
@@ -96,7 +103,7 @@ def _judge(
 
 def verdict(
     health: Health, grid: Grid
-) -> tuple[Int[Array, "*lanes"], Float[Array, "*lanes"]]:
+) -> tuple[Int[Array, "*members"], Float[Array, "*members"]]:
     """The earliest fault, from `RESULTS`, and its time: infinite if there was none."""
     nodes = jnp.stack([health.first[fault].min(0) for fault in _PRECEDENCE])
     leads = leading(jnp.array(list(_PRECEDENCE.values())), nodes.ndim)

@@ -6,13 +6,11 @@ that z = −1 is the edge of stability. True growth has z near the positive axis
 rough input gives corrections but no defect. Each component is judged by itself.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, PyTree
 
+from .._input.functions import Function
 from .._memory.blocks import BLOCK
 from .._solvers.base import Step
 
@@ -30,10 +28,10 @@ class JudgedInPart(eqx.Module):
     it can look like anything.
     """
 
-    f: Callable
+    f: Function
     count: int = eqx.field(static=True)
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: PyTree) -> PyTree:
         return self.f(*arguments)
 
 

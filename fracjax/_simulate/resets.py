@@ -1,6 +1,6 @@
 """Finding a system's resets within a step, and making their jumps."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
@@ -8,11 +8,12 @@ from jaxtyping import Array, Bool, Float, Int
 
 from .._equation.reset import Reset, resets_of
 from .._equation.system import System
-from .._input.states import Node, State, flatten, unflatten
+from .._input.states import Node, State, Time, flatten, unflatten
 from .._memory.grid import Grid
 
 Levels = Float[Array, " size"]
-Schedule = tuple[Float[Array, " times"], Int[Array, ""]]
+Schedule = tuple[Float[Array, " times"], Int[Array, ""]]  # And how many are past.
+Trigger = Levels | Schedule
 
 
 class Jumped(NamedTuple):
@@ -24,17 +25,17 @@ class Jumped(NamedTuple):
         share: the part of the step that passed before them.
     """
 
-    triggers: list[Any]
+    triggers: list[Trigger]
     y: State
     total: State
-    share: Float[Array, "size *lanes"]
-    fired: Bool[Array, "*lanes"]
+    share: Float[Array, "size *members"]
+    fired: Bool[Array, "*members"]
 
 
-def arm(system: System, grid: Grid, y: State, fresh: bool) -> list[Any]:
+def triggers(system: System, grid: Grid, y: State, fresh: bool) -> list[Trigger]:
     """What each reset watches from node 0 on, that node included if `fresh`."""
 
-    def trigger(reset: Reset) -> Levels | Schedule:
+    def trigger(reset: Reset) -> Trigger:
         if reset.at is None:
             return _levels(system, reset, grid.begin, y)
         nodes = grid.in_steps(jnp.sort(reset.at.ravel()) - grid.origin, grid.origin)
@@ -44,26 +45,31 @@ def arm(system: System, grid: Grid, y: State, fresh: bool) -> list[Any]:
     return [trigger(reset) for reset in resets_of(system.reset)]
 
 
-def fire(
-    system: System, grid: Grid, node: Node, triggers: list, before: State, after: State
+def jump(
+    system: System,
+    grid: Grid,
+    node: Node,
+    triggers: list[Trigger],
+    before: State,
+    after: State,
 ) -> Jumped:
     """Make the jumps that are due in the step from `before` to `after`, in turn."""
     jumped = Jumped(
         [], after, jnp.zeros_like(after), jnp.ones(after.shape), jnp.array(False)
     )
     for reset, trigger in zip(resets_of(system.reset), triggers, strict=True):
-        step = _Span(system, reset, grid.time(node), grid.dt, before, jumped.y)
-        if reset.at is None:
-            fired, share, landed, jump, trigger = _at_threshold(step, trigger)
+        step = _ResetStep(system, reset, grid.time(node), grid.dt, before, jumped.y)
+        if not isinstance(trigger, tuple):
+            fired, share, landed, change, trigger = _at_threshold(step, trigger)
         else:
             fired, share = _due(trigger, node)
-            landed, jump = step.land(fired, share)
+            landed, change = step.land(fired, share)
             trigger = trigger[0], trigger[1] + fired
         before = jnp.where(fired, landed, before)
         jumped = Jumped(
             triggers=[*jumped.triggers, trigger],
             y=jnp.where(fired, landed, jumped.y),
-            total=jumped.total + jnp.where(fired, jump, 0),
+            total=jumped.total + jnp.where(fired, change, 0),
             # `minimum` would halve the derivative of a jump at the very end.
             share=jnp.where(share <= jumped.share, share, jumped.share),
             fired=jumped.fired | fired.any(),
@@ -72,8 +78,8 @@ def fire(
 
 
 def scheduled_up_to(
-    triggers: list[Any], places: Float[Array, " places"]
-) -> Int[Array, "places *lanes"]:
+    triggers: list[Trigger], places: Float[Array, " places"]
+) -> Int[Array, "places *members"]:
     """How many jumps at given times are due by each of `places`, counted in steps."""
     count = jnp.vectorize(
         lambda nodes: jnp.searchsorted(nodes, places, "right"), signature="(k)->(n)"
@@ -82,7 +88,7 @@ def scheduled_up_to(
     return jnp.stack(counts).sum(0)
 
 
-class _Span(NamedTuple):
+class _ResetStep(NamedTuple):
     """A step that ends at time `t`, as one reset sees it."""
 
     system: System
@@ -96,7 +102,7 @@ class _Span(NamedTuple):
         moment = self.t - (1 - share.min()) * self.dt
         return moment, self.after - (1 - share) * (self.after - self.before)
 
-    def levels(self, t: Any, y: State) -> Levels:
+    def levels(self, t: Time, y: State) -> Levels:
         return _levels(self.system, self.reset, t, y)
 
     def land(self, fired: Array, share: Array) -> tuple[State, State]:
@@ -112,7 +118,7 @@ class _Span(NamedTuple):
 
 
 def _at_threshold(
-    step: _Span, old: Levels
+    step: _ResetStep, old: Levels
 ) -> tuple[Array, Levels, State, State, Levels]:
     new = step.levels(step.t, step.after)
     fired, share = _crossing(old, new)
@@ -123,14 +129,14 @@ def _at_threshold(
     further = jnp.where(fired, (1 - share) * nudge, 0)
     share += lax.stop_gradient(further)
     share = jnp.where(fired & (step.levels(*step.at(share)) < 0), 1, share)
-    landed, jump = step.land(fired, share)
+    landed, change = step.land(fired, share)
     # A jump that stays on the threshold must not set itself off again.
     left = step.levels(step.at(share)[0], landed)
     left = jnp.where(left < 0.01 * (old - new), left, 0)
-    return fired, share, landed, jump, jnp.where(fired, left, new)
+    return fired, share, landed, change, jnp.where(fired, left, new)
 
 
-def _levels(system: System, reset: Reset, t: Any, y: State) -> Levels:
+def _levels(system: System, reset: Reset, t: Time, y: State) -> Levels:
     return flatten(reset.levels(t, unflatten(system.y0, y), system.args))
 
 

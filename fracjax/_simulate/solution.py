@@ -1,14 +1,14 @@
 """What a solve returns."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from .._input.components import Component, component_names, labelled_columns
+from .._input.components import Component, Components, component_names, labelled_columns
 from .._jax.tracers import concrete
 from .._output.results import RESULTS
 from .._output.summaries import solution_summary
@@ -29,6 +29,15 @@ class Solution(eqx.Module):
         failure_time: when the run failed, or infinity if it did not.
         checkpoint: what `resume` continues from, if a `horizon` was declared.
         names: the system's labels for its components.
+
+    Example:
+        ```pycon
+        >>> decay = fj.System(lambda t, y, args: -y, y0=1.0, order=0.5)
+        >>> solution = fj.solve(decay, t1=1, dt=0.001)
+        >>> solution.ts.shape, solution.ys.shape, bool(solution.ok)
+        ((1001,), (1001,), True)
+
+        ```
     """
 
     ts: Float[Array, " saved"]
@@ -57,10 +66,19 @@ class Solution(eqx.Module):
         self,
         ax: "Axes | None" = None,
         *,
-        components: Component | Sequence[Component] | None = None,
-        **style: Any,
+        components: Components = None,
+        **style: object,
     ) -> "Axes":
-        """Draw components, by index or name, over time. `style` goes to `ax.plot`."""
+        """Draw components over time.
+
+        Args:
+            ax: where to draw. Defaults to a new figure.
+            components: which to draw, by index or name. Defaults to all.
+            **style: passed to `ax.plot`.
+
+        Returns:
+            The Axes.
+        """
         names, series = self._series(components)
         return figures.curves(ax, "t", np.asarray(self.ts), names, series, style)
 
@@ -70,11 +88,19 @@ class Solution(eqx.Module):
         *,
         components: Sequence[Component] | None = None,
         transient: float = 0.0,
-        **style: Any,
+        **style: object,
     ) -> "Axes":
-        """Draw two or three components against each other, after a `transient`.
+        """Draw two or three components against each other.
 
-        By default these are the first three, or as many as `ax` has dimensions.
+        Args:
+            ax: where to draw. Defaults to a new figure.
+            components: by index or name. Defaults to the first three, or as many as
+                `ax` has dimensions.
+            transient: the time to leave out at the start.
+            **style: passed to `ax.plot`.
+
+        Returns:
+            The Axes.
         """
         names, series = self._series(components)
         if components is None:
@@ -88,7 +114,7 @@ class Solution(eqx.Module):
             )
         return figures.portrait(ax, names, [values[late] for values in series], style)
 
-    def _series(self, components: Any) -> tuple[list[str], list[np.ndarray]]:
+    def _series(self, components: Components) -> tuple[list[str], list[np.ndarray]]:
         """The chosen components as real series; a complex one gives two."""
         if self.ts.ndim != 1:
             raise ValueError(

@@ -1,27 +1,27 @@
-"""The driver: checks the request, runs the loop and reports failure."""
+"""`solve`: it checks the request, has it carried out, and reports a failure."""
 
 import dataclasses
 import warnings
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import numpy as np
+import numpy.typing as npt
 
 from .._equation.reset import reset_checks
-from .._equation.system import System
-from .._input.checks import check_all, check_fits, guard, guard_all
-from .._jax.programs import current_values
+from .._equation.system import System, read_system
+from .._input.checks import Check, Numeric, check_all, check_fits, guard
 from .._jax.tracers import concrete
 from .._memory.grid import Grid, fresh_grid, read_span
 from .._output.results import RESULTS, failure
-from .._solvers.base import AbstractFixedStepSolver
-from .._solvers.choice import adaptive_solver, fixed_step_solver
+from .._solvers.base import AbstractFixedStepSolver, AbstractSolver
+from .._solvers.choice import adaptive_solver, fixed_step_solver, pin_solver
 from .._solvers.collocation import Collocation
-from .adaptive import run_adaptive
 from .checkpoint import Checkpoint, lasting_parts
-from .saving import choose_saving, read_times, span_check
+from .request import Request, carry_out
+from .saving import AtTimes, Saving, choose_saving, read_times, span_check
 from .solution import Solution
-from .vectorise import Request, run
+from .stepper import Carry
 
 _ADAPTIVE_TIMES = 1001
 
@@ -32,8 +32,8 @@ def solve(
     dt: float | None = None,
     *,
     t0: float | None = None,
-    solver: AbstractFixedStepSolver | Collocation | None = None,
-    ts: Any = None,
+    solver: AbstractSolver | None = None,
+    ts: npt.ArrayLike | None = None,
     save_every: int = 1,
     horizon: float | None = None,
     resume: Solution | None = None,
@@ -58,18 +58,34 @@ def solve(
         resume: a solution with a `horizon`, to continue with its memory intact.
         throw: whether a failed run raises. If not, see `Solution.ok`.
 
+    Returns:
+        The saved times and states, and how the run ended.
+
     Raises:
         SolveError: the run failed, in one of the ways that `RESULTS` lists.
+
+    Example:
+        D^½ y = −y from 1 has y(1) = e · erfc(1) = 0.4276.
+
+        ```pycon
+        >>> decay = fj.System(lambda t, y, args: -y, y0=1.0, order=0.5)
+        >>> round(float(fj.solve(decay, t1=1).ys[-1]), 4)
+        0.4276
+        >>> round(float(fj.solve(decay, t1=1, dt=0.001).ys[-1]), 4)
+        0.4276
+
+        ```
     """
-    check_system(system)
-    with current_values(system):
-        if dt is None and resume is None:
-            needs = {"a horizon": horizon is not None, "save_every": save_every != 1}
-            solver = adaptive_solver(system, solver, needs)
-            solution = _solve_adaptive(system, *read_span(t0, t1), solver, ts)
-        else:
-            request = {"t0": t0, "dt": dt, "horizon": horizon, "solver": solver}
-            solution = _solve_fixed(system, t1, request, ts, save_every, resume)
+    system = read_system(system)
+    if dt is None and resume is None:
+        needs = {"a horizon": horizon is not None, "save_every": save_every != 1}
+        adaptive = adaptive_solver(system, solver, needs)
+        solution = _solve_adaptively(system, *read_span(t0, t1), adaptive, ts)
+    else:
+        start = _begin(system, t1, t0, dt, horizon, solver, resume)
+        saving = choose_saving(start.grid, ts, save_every)
+        resumable = horizon is not None or resume is not None
+        solution = _solve_on_grid(system, start, saving, resumable)
     if concrete(solution.code) == RESULTS.successful.value:
         return solution
     check_all(system.value_checks())
@@ -79,47 +95,59 @@ def solve(
     return dataclasses.replace(solution, ys=ys)
 
 
-def _solve_adaptive(
-    system: System, t0: float, t1: float, solver: Collocation, ts: Any
+def _solve_adaptively(
+    system: System, t0: float, t1: float, solver: Collocation, ts: npt.ArrayLike | None
 ) -> Solution:
-    ts = read_times(np.linspace(t0, t1, _ADAPTIVE_TIMES) if ts is None else ts)
-    plan = solver.plan(t0, t1, ts)
-    check_size(system, solver, saved=len(ts))
-    y0 = guard_all(system.y0, [span_check(ts, t0, t0, t1), *system.value_checks()])
-    return Solution(ts, *run_adaptive(system, y0, solver, plan, ts), None, system.names)
+    times = read_times(np.linspace(t0, t1, _ADAPTIVE_TIMES) if ts is None else ts)
+    request = Request(system, solver.span(t0, t1, times), solver, AtTimes(times))
+    check_size(system, solver, saved=len(times))
+    return carry_out(request, [span_check(times, t0, t0, t1)]).solution
 
 
-def _solve_fixed(
+class _Start(NamedTuple):
+    """How a fixed-step run begins: afresh, or from a carry that the system must fit."""
+
+    grid: Grid
+    solver: AbstractFixedStepSolver
+    carry: Carry | None
+    checks: list[Check]
+
+
+def _begin(
     system: System,
     t1: float,
-    request: dict[str, Any],
-    ts: Any,
-    save_every: int,
+    t0: float | None,
+    dt: float | None,
+    horizon: float | None,
+    solver: AbstractSolver | None,
     resume: Solution | None,
-) -> Solution:
-    horizon = request["horizon"]
+) -> _Start:
     if resume is None:
-        grid = fresh_grid(request["t0"], t1, request["dt"], system.max_delay, horizon)
-        _warn_of_one_step(request["dt"], grid)
-        solver, carry, checks = fixed_step_solver(system, request["solver"]), None, []
-    else:
-        last = _checkpoint_of(resume)
-        grid = last.next_grid(t1, **request)
-        solver, carry, checks = last.solver, last.carry, last.value_checks(system)
-    saving = choose_saving(grid, ts, save_every)
+        assert dt is not None
+        grid = fresh_grid(t0, t1, dt, system.max_delay, horizon)
+        _warn_of_one_step(dt, grid)
+        return _Start(grid, fixed_step_solver(system, solver), None, [])
+    last = _checkpoint_of(resume)
+    grid = last.next_grid(t1, t0, dt, horizon, solver)
+    return _Start(grid, last.solver, last.carry, last.value_checks(system))
+
+
+def _solve_on_grid(
+    system: System, start: _Start, saving: Saving, resumable: bool
+) -> Solution:
+    grid, solver, carry, checks = start
     check_size(system, solver, saving.saved(grid), grid.reach)
-    checks += saving.value_checks(grid) + reset_checks(system.reset, grid.dt)
-    resumable = horizon is not None or resume is not None
-    solution, carry = run(
-        Request(system, solver, grid.as_arrays(), saving, carry, resumable), checks
-    )
+    checks = checks + saving.value_checks(grid) + reset_checks(system.reset, grid.dt)
+    system = pin_solver(system, solver)
+    request = Request(system, grid.as_arrays(), solver, saving, carry, resumable)
+    solution, carry = carry_out(request, checks)
     if carry is None:
         return solution
     checkpoint = Checkpoint(carry, lasting_parts(system), solver, grid)
     return dataclasses.replace(solution, checkpoint=checkpoint)
 
 
-def _warn_of_one_step(dt: Any, grid: Grid) -> None:
+def _warn_of_one_step(dt: float, grid: Grid) -> None:
     if float(dt) > 1.001 * (grid.end - grid.origin):
         warnings.warn(
             f"dt = {float(dt):g} is longer than the span, so the run is one step to "
@@ -128,18 +156,9 @@ def _warn_of_one_step(dt: Any, grid: Grid) -> None:
         )
 
 
-def check_system(system: Any) -> None:
-    """Refuse a first argument that is not a `System`."""
-    if not isinstance(system, System):
-        raise TypeError(
-            f"system must be a System, but is {type(system).__name__}. Make one with "
-            "System(f, y0, order), or call a function of fracjax.systems."
-        )
-
-
 def check_size(
     system: System,
-    solver: AbstractFixedStepSolver | Collocation,
+    solver: AbstractSolver,
     saved: int,
     reach: int = 0,
 ) -> None:
@@ -170,7 +189,7 @@ def _checkpoint_of(solution: Solution) -> Checkpoint:
     return solution.checkpoint
 
 
-def _succeeded(code: Any, time: Any) -> Any:
+def _succeeded(code: Numeric, time: Numeric) -> Numeric:
     return code == RESULTS.successful
 
 

@@ -2,19 +2,18 @@
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, DTypeLike, Float, Int, PyTree
 
-from .._input.states import State
+from .._input.states import Time
 from .._jax.decisions import NO_CAUSE, Decision, decisions_at
+from .._jax.jaxprs import Jaxpr, trace
 from .problem import Problem
 
-Time = Float[Array, ""]
 Times = Float[Array, " times"]
 Fingerprint = Callable[[Time], Int[Array, ""]]
 
@@ -55,17 +54,6 @@ def with_shifts(problem: Problem, times: Times, size: Time) -> Times:
     return jax.vmap(functools.partial(_shifting, causes, blur))(times)
 
 
-def field_at(problem: Problem) -> Callable[[Time, State], State]:
-    """The field, at a state that all of its delayed states equal."""
-
-    def field(t: Time, y: State) -> State:
-        if problem.member.delay is None:
-            return problem.field(t, y, None)
-        return problem.field(t, y, jnp.stack([y] * len(problem.delays_at(t, y))))
-
-    return field
-
-
 def longest_step(switches: Times, end: Time) -> Float[Array, ""]:
     """Infinity or, if there were too many switches to list, a step that sees the rest.
 
@@ -79,12 +67,14 @@ def longest_step(switches: Times, end: Time) -> Float[Array, ""]:
     return jnp.where(switches[_MOST_SWITCHES - 1] < end, 2 * short, jnp.inf)
 
 
-def _trace(problem: Problem) -> Any:
-    return jax.make_jaxpr(field_at(problem))(jnp.zeros(()), problem.y0)
+def _trace(problem: Problem) -> Jaxpr:
+    return trace(problem.steady_field, jnp.zeros(()), problem.y0)
 
 
-def _row(arrays: Iterable[Any], dtype: Any) -> Array:
-    return jnp.concatenate([jnp.ravel(x).astype(dtype) for x in arrays])
+def _row(arrays: Iterable[Array | None], dtype: DTypeLike) -> Array:
+    return jnp.concatenate(
+        [jnp.ravel(x).astype(dtype) for x in arrays if x is not None]
+    )
 
 
 def _fingerprint(outcomes: list[Array]) -> Int[Array, ""]:
@@ -117,7 +107,7 @@ def _changing_intervals(
     is_open = jnp.ones(_INTERVALS, bool).at[taken].set(False)
 
     # A stretch at a time, or each member of a vmap would take megabytes.
-    def add(stretch: int, listed: Any) -> Any:
+    def add(stretch: int, listed: PyTree[Array]) -> PyTree[Array]:
         places, count = listed
         nodes = stretch * _AT_ONCE + jnp.arange(_AT_ONCE + 1)
         marks = jax.vmap(fingerprint)(ts[nodes])
@@ -141,9 +131,11 @@ def _bisect(fingerprint: Fingerprint, near: Time, far: Time) -> tuple[Time, Time
     return lax.fori_loop(0, jnp.finfo(near.dtype).nmant, halve, (near, far))
 
 
-def _shifting(causes: Callable[[Time], list[Decision]], blur: Time, own: Time) -> Time:
-    """`own`, as a root of the margin of the likeliest decision that changes there."""
-    time = lax.stop_gradient(own)
+def _shifting(
+    causes: Callable[[Time], list[Decision]], blur: Time, given: Time
+) -> Time:
+    """`given`, as a root of the margin of the likeliest decision that changes there."""
+    time = lax.stop_gradient(given)
     sides = zip(causes(time - blur), causes(time + blur), strict=True)
     ranks = _row((a.rank * (a.outcomes != b.outcomes) for a, b in sides), jnp.int32)
 
@@ -157,4 +149,4 @@ def _shifting(causes: Callable[[Time], list[Decision]], blur: Time, own: Time) -
     for _ in range(2):
         error = margin(time)
         time -= (error - lax.stop_gradient(error)) / jnp.where(crosses, rate, 1)
-    return jnp.where(crosses, time, own)
+    return jnp.where(crosses, time, given)

@@ -4,12 +4,12 @@ They are measured by what the past contributes to the next state, and by the del
 Whatever is done to those is done to every part, so no memory is lost.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Inexact, Int
+from jaxtyping import Array, Bool, Float, Inexact, Int, PyTree
 from numpy.random import RandomState
 
 from .._equation.orders import form_of
@@ -18,18 +18,20 @@ from .._memory.blocks import BLOCK
 from .crossings import crossed
 from .stepper import Carry, Stepper
 
-Growth = Float[Array, "tangents *lanes"]
+Growth = Float[Array, "tangents *members"]
 
 
-class Tangents:
+class TangentFlow:
     """Pushes `count` tangents, each a `Carry` with only its moving parts, stacked."""
 
     def __init__(self, stepper: Stepper, carry: Carry, count: int):
         self._stepper, self._count = stepper, count
         axes = jax.tree.map(lambda x: -1 if eqx.is_inexact_array(x) else 0, carry)
-        still = jax.tree.map(lambda _: 0, (carry.own, carry.health))
+        still = jax.tree.map(lambda _: 0, (carry.solver_state, carry.health))
         self._axes = axes._replace(
-            memory=stepper.memory.lane_axes(carry.memory), own=still[0], health=still[1]
+            memory=stepper.memory.member_axes(carry.memory),
+            solver_state=still[0],
+            health=still[1],
         )
         self._moves = jax.tree.map(bool, self._axes)
 
@@ -39,10 +41,10 @@ class Tangents:
         zeros = jax.tree.map(
             lambda x: jnp.zeros((self._count, *x.shape), x.dtype), moving
         )
-        rng, lanes = RandomState(0), carry.y.ndim - 1
+        rng, members = RandomState(0), carry.y.ndim - 1
 
         def random(like: Array) -> Array:
-            real, imag = rng.normal(size=(2, *like.shape[: like.ndim - lanes]))
+            real, imag = rng.normal(size=(2, *like.shape[: like.ndim - members]))
             values = real + 1j * imag if jnp.iscomplexobj(like) else real
             return like + leading(jnp.asarray(values, like.dtype), like.ndim)
 
@@ -55,22 +57,22 @@ class Tangents:
         """`Stepper.advance` with the tangents, and whether they missed a jump of f."""
         stepper, (moving, still) = self._stepper, eqx.partition(carry, self._moves)
 
-        def advance(moving: Carry) -> tuple[Carry, Any]:
+        def advance(moving: Carry) -> tuple[Carry, PyTree[Array]]:
             new, *seen = stepper.advance(eqx.combine(moving, still), start, nodes)
             return eqx.filter(new, self._moves), (new, *seen)
 
-        def push(tangent: Carry) -> tuple[Carry, Any]:
+        def push(tangent: Carry) -> tuple[Carry, PyTree[Array]]:
             return jax.jvp(advance, (moving,), (tangent,), has_aux=True)[1:]
 
         tangents, (carry, ys, visits) = self._each(push, tangents)
         if visits is None:
             return carry, tangents, ys, False
         ts = stepper.grid.time(jnp.append(start, nodes))
-        blind = crossed(stepper.problem, ts, visits, carry.health.motion)
-        return carry, tangents, ys, blind[None]
+        jumped = crossed(stepper.problem, ts, visits, carry.health.motion)
+        return carry, tangents, ys, jumped[None]
 
     def renormalise_if(
-        self, due: Any, carry: Carry, tangents: Carry
+        self, due: Bool[Array, ""] | bool, carry: Carry, tangents: Carry
     ) -> tuple[Carry, Growth]:
         """`renormalise`, or else the tangents as they are and no growth."""
         none = jnp.zeros((self._count, *carry.y.shape[1:]))
@@ -83,12 +85,12 @@ class Tangents:
         known = tangents.base + self._remembered(carry, tangents)
         tangents = self._forget_at_order_one(tangents, known)
         parts = [known] if tangents.recent is None else [known, tangents.recent]
-        lanes = carry.y.shape[1:]
-        seen = jnp.concatenate([x.reshape(self._count, -1, *lanes) for x in parts], 1)
+        members = carry.y.shape[1:]
+        seen = jnp.concatenate([x.reshape(self._count, -1, *members) for x in parts], 1)
         mixing, growth = _gram_schmidt(seen)
 
         def mix(x: Array, axis: int) -> Array:
-            factors = _lanes_at(mixing, 2, x.ndim + 1, axis)
+            factors = _members_at(mixing, 2, x.ndim + 1, axis)
             return (factors * x[None]).sum(1)
 
         return jax.tree.map(mix, tangents, self._moving_axes()), growth
@@ -100,12 +102,12 @@ class Tangents:
         # Any step will do but the first two, which treat the start specially.
         nodes = jnp.arange(3, BLOCK + 3, dtype=jnp.int32)
 
-        def known(moving: Any) -> Array:
+        def known(moving: PyTree[Array]) -> Array:
             pending, inputs = memory.open(eqx.combine(moving, still), nodes)
             first = jax.tree.map(lambda x: x[0], inputs)
             return memory.take(pending, carry.f, jnp.int32(0), first)[1][-1]
 
-        def push(tangent: Any) -> tuple[Array, None]:
+        def push(tangent: PyTree[Array]) -> tuple[Array, None]:
             return jax.jvp(known, (moving,), (tangent,))[1], None
 
         return self._each(push, tangents.memory)[0]
@@ -116,22 +118,24 @@ class Tangents:
         Left apart, the two would cancel as a tangent decays, and rounding would hide
         every negative exponent.
         """
-        if form_of(self._stepper.problem.member.order) is not None:
+        if form_of(self._stepper.problem.system.order) is not None:
             return tangents
         whole = (abs(self._stepper.order - 1) <= 1e-12).all(0)
 
         def forget(x: Array, axis: int) -> Array:
-            return jnp.where(_lanes_at(whole, 0, x.ndim, axis), 0, x)
+            return jnp.where(_members_at(whole, 0, x.ndim, axis), 0, x)
 
         return tangents._replace(
-            base=jnp.where(_lanes_at(whole, 0, known.ndim, -1), known, tangents.base),
+            base=jnp.where(_members_at(whole, 0, known.ndim, -1), known, tangents.base),
             memory=jax.tree.map(forget, tangents.memory, self._moving_axes().memory),
         )
 
     def _moving_axes(self) -> Carry:
         return eqx.filter(self._axes, self._moves)
 
-    def _each(self, push: Any, tangents: Any) -> tuple[Any, Any]:
+    def _each(
+        self, push: Callable[[PyTree], PyTree], tangents: PyTree[Array]
+    ) -> tuple[PyTree[Array], PyTree[Array]]:
         """Map over the tangents. The second result is one that they share."""
         if self._count > 1:
             return jax.vmap(push, out_axes=(0, None))(tangents)
@@ -140,16 +144,16 @@ class Tangents:
         return jax.tree.map(lambda x: x[None], pushed), shared
 
 
-def _lanes_at(x: Array, lead: int, ndim: int, axis: int) -> Array:
-    """Give `x`, with any lanes after `lead` axes, the rank and layout of a part."""
-    lanes, after = x.shape[lead:], -1 - axis
-    between = ndim - lead - len(lanes) - after
-    return x.reshape(x.shape[:lead] + (1,) * between + lanes + (1,) * after)
+def _members_at(x: Array, lead: int, ndim: int, axis: int) -> Array:
+    """Give `x`, with any members after `lead` axes, the rank and layout of a part."""
+    members, after = x.shape[lead:], -1 - axis
+    between = ndim - lead - len(members) - after
+    return x.reshape(x.shape[:lead] + (1,) * between + members + (1,) * after)
 
 
 def _gram_schmidt(
-    vectors: Inexact[Array, "tangents entries *lanes"],
-) -> tuple[Float[Array, "tangents tangents *lanes"], Growth]:
+    vectors: Inexact[Array, "tangents entries *members"],
+) -> tuple[Float[Array, "tangents tangents *members"], Growth]:
     """The real matrix that makes the vectors orthonormal, and their log lengths."""
     count, growth = len(vectors), []
     mixing = leading(jnp.eye(count), vectors.ndim)

@@ -1,10 +1,13 @@
 """Which solver a request gets, and the combinations that are refused."""
 
-from typing import Any
+import jax.numpy as jnp
+from jaxtyping import Array, PyTree
 
 from .._equation.orders import form_of
-from .._equation.system import System
-from .base import AbstractFixedStepSolver
+from .._equation.system import System, pin_beside
+from .._input.states import Time, flatten
+from .._jax.variables import is_from_library
+from .base import AbstractFixedStepSolver, AbstractSolver, StepEquation
 from .collocation import Collocation
 from .l1 import L1
 from .pece import PECE
@@ -15,7 +18,9 @@ _USUAL = "PECE() or Trapezoid()"
 _ABLE = {None: _USUAL, "integral": _USUAL, "derivative": "L1()"}
 
 
-def adaptive_solver(system: System, solver: Any, needs: dict[str, bool]) -> Collocation:
+def adaptive_solver(
+    system: System, solver: object, needs: dict[str, bool]
+) -> Collocation:
     """The solver for a request without `dt`. `needs` says what else the request has."""
     if solver is not None and not isinstance(solver, Collocation):
         name = type(fixed_step_solver(system, solver)).__name__
@@ -29,7 +34,7 @@ def adaptive_solver(system: System, solver: Any, needs: dict[str, bool]) -> Coll
             f"dt is missing, and the adaptive Collocation cannot take {what}. Give a "
             f"step, as in dt=0.01, for solver={_ABLE[form]}."
         )
-    return solver or _ADAPTIVE
+    return _ADAPTIVE if solver is None else solver
 
 
 def can_adapt(system: System) -> bool:
@@ -45,7 +50,7 @@ def _needs_fixed_steps(system: System) -> dict[str, bool]:
     }
 
 
-def fixed_step_solver(system: System, solver: Any) -> AbstractFixedStepSolver:
+def fixed_step_solver(system: System, solver: object) -> AbstractFixedStepSolver:
     """The solver that was asked for, if it can solve `system`, or the default."""
     form = form_of(system.order)
     if solver is None:
@@ -65,3 +70,19 @@ def fixed_step_solver(system: System, solver: Any) -> AbstractFixedStepSolver:
             f"Use solver={_ABLE[form]}."
         )
     return solver
+
+
+def pin_solver(system: System, solver: AbstractSolver) -> System:
+    """A pinned system, whose programs also follow what a user's own solver reads."""
+    if is_from_library(type(solver)) or not isinstance(solver, AbstractFixedStepSolver):
+        return system
+    return pin_beside(system, solver, _try_step)[0]
+
+
+def _try_step(
+    t: Time, system: System, solver: AbstractFixedStepSolver
+) -> PyTree[Array]:
+    y = flatten(system.y0)
+    known = jnp.stack([y + t] * max(len(solver.rules), 1))
+    equation = StepEquation(jnp.sin, known, jnp.ones((len(known), 1)) * t)
+    return solver.step(equation, y, -y, solver.init(y))

@@ -10,16 +10,14 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 from numpy.polynomial import legendre
 
+from .._input.states import Time, Vector
+from .._jax.implicit_function import Residual
 from .._memory.continuous import ContinuousMemory, Length, Past, Stages
 from .._memory.legendre import NODES, POINTS, STAGES, TO_COEFFICIENTS
 from .._output.results import RESULTS
 from . import linear
-from .implicit_function import Residual
-from .linear import Vector
 from .newton import DENSE, Inverter, find_root
 from .stages import krylov_inverter
-
-Time = Float[Array, ""]
 
 _DENSE_UP_TO = 16  # Components. Beyond that the stages are solved by iteration.
 
@@ -50,7 +48,7 @@ class Setting(NamedTuple):
     saved: Float[Array, " saved"]
 
 
-class Progress(NamedTuple):
+class CollocationState(NamedTuple):
     """The solver's state. `time` is that of the first fault, or the latest reached."""
 
     past: Past
@@ -70,7 +68,7 @@ class Attempt:
         t1: Time,
         y: Vector,
         setting: Setting,
-        last: Progress,
+        last: CollocationState,
     ):
         self.field, self.y, self.setting, self.last = field, y, setting, last
         # Under `vmap` a finished run takes empty steps, which must not spoil gradients.
@@ -138,13 +136,15 @@ class Attempt:
         stuck = ~passes & (self.h < self.shortest / 8)
         return lax.stop_gradient(jnp.where(stuck, 0, error)), stuck
 
-    def progress(self, f: Stages, ys: Stages, stuck: Bool[Array, ""]) -> Progress:
+    def next_state(
+        self, f: Stages, ys: Stages, stuck: Bool[Array, ""]
+    ) -> CollocationState:
         last, times = self.last, lax.stop_gradient(self.times)
         outside = jax.vmap(self.setting.outside)(times[1:], ys)
         code = jnp.where(outside.any(), RESULTS.left_region.value, 0)
         code = jnp.where(stuck, RESULTS.step_too_small.value, code)
         time = jnp.where(outside, times[1:], times[-1]).min()
-        return Progress(
+        return CollocationState(
             past=self.setting.memory.advance(last.past, self.h, f),
             f=lax.stop_gradient(f[-1]),
             peak=jnp.maximum(last.peak, abs(lax.stop_gradient(ys[-1]))),

@@ -1,4 +1,4 @@
-"""Dense linear algebra for Newton's method, with any lanes on the last axes."""
+"""Dense linear algebra for Newton's method, with a batch on the last axis."""
 
 from collections.abc import Callable
 
@@ -7,12 +7,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from .._input.states import leading
+from .._input.states import Vector, leading
 from .._jax.platform import full_precision, on_cpu
 from .._jax.rows import rows
 
-Vector = Float[Array, "size *lanes"]
-Matrix = Float[Array, "size size *lanes"]
+Matrix = Float[Array, "size size *members"]
 
 # Up to this size, plain array operations beat a call of LAPACK, and they let the
 # whole loop compile into one kernel.
@@ -20,7 +19,7 @@ SMALL = 24
 
 
 def matrix_of(linear: Callable[[Vector], Vector], like: Vector) -> Matrix:
-    """The matrix of a linear map that keeps lanes apart."""
+    """The matrix of a linear map that keeps members apart."""
     if on_cpu() and like.ndim == 1 and len(like) <= SMALL:
         # Mapped at once, a field's `A @ y` is a library call, which ends the kernel.
         return lax.map(linear, identity(like)).T
@@ -58,7 +57,7 @@ def solve(linear: Callable[[Vector], Vector], b: Vector) -> Vector:
 
 
 def _eliminate(k: Array, augmented: Array) -> Array:
-    """One column of Gauss-Jordan elimination. Masks pivot each lane by itself."""
+    """One column of Gauss-Jordan elimination. Masks pivot each member by itself."""
     row = leading(jnp.arange(len(augmented), dtype=k.dtype), augmented.ndim)
     column = lax.dynamic_slice_in_dim(augmented, k, 1, 1, allow_negative_indices=False)
     sizes = jnp.where(row >= k, abs(column), -1)

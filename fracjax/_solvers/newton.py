@@ -6,17 +6,17 @@ on, and its overhead alone is 30 times a step of PECE.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from .._input.states import Vector
 from .._jax import kernel
+from .._jax.implicit_function import Residual, implicit_root
 from . import linear
-from .implicit_function import Residual, implicit_root
-from .linear import Vector
 
 _SLOW = 0.03  # An update that shrinks by less than this asks for a new Jacobian.
 _NOISE = 1e3  # Within this many tolerances, an iteration that stalls has converged.
@@ -25,8 +25,8 @@ _NOISE = 1e3  # Within this many tolerances, an iteration that stalls has conver
 class Inverter(NamedTuple):
     """A way with linear systems: `apply(prepare(f, x), b)` solves f′(x) δ = b."""
 
-    prepare: Callable[[Residual, Vector], Any]
-    apply: Callable[[Any, Vector], Vector]
+    prepare: Callable[[Residual, Vector], Array]
+    apply: Callable[[Array, Vector], Vector]
     solve: Callable[[Residual, Vector], Vector]
 
 
@@ -52,27 +52,27 @@ class _Search(NamedTuple):
 
     x: Vector
     update: Vector
-    size: Float[Array, "*lanes"]
-    damping: Float[Array, "*lanes"]
-    prepared: Any
-    fresh: Bool[Array, "*lanes"]
-    stale: Bool[Array, "*lanes"]
+    size: Float[Array, "*members"]
+    damping: Float[Array, "*members"]
+    prepared: Array
+    fresh: Bool[Array, "*members"]
+    stale: Bool[Array, "*members"]
     tries: Int[Array, ""]
 
 
 def find_root(
     residual: Residual,
     guess: Vector,
-    prepared: Any,
+    prepared: Array | None,
     *,
     inverter: Inverter,
     weights: Callable[[Vector], Vector],
-    most: Any,
-) -> tuple[Vector, Bool[Array, "*lanes"], Any]:
+    most: int | Int[Array, ""],
+) -> tuple[Vector, Bool[Array, "*members"], Array]:
     """The root, differentiated implicitly; whether it was found; what to hand on.
 
     Args:
-        residual: the function, which must keep lanes apart.
+        residual: the function, which must keep members apart.
         guess: where to start.
         prepared: the result of an earlier search, or None to prepare at `guess`.
         inverter: how to solve with the Jacobian.
@@ -80,7 +80,7 @@ def find_root(
         most: the limit on iterations.
     """
 
-    def iterate(x: Vector) -> tuple[Vector, Any]:
+    def iterate(x: Vector) -> tuple[Vector, tuple[Array, Array]]:
         method = _Newton(residual, inverter, weights)
         end = kernel.while_loop(
             lambda search: (search.size > 1).any() & (search.tries < most),
@@ -98,11 +98,11 @@ class _Newton(NamedTuple):
     inverter: Inverter
     weights: Callable[[Vector], Vector]
 
-    def begin(self, x: Vector, prepared: Any) -> _Search:
+    def begin(self, x: Vector, prepared: Array | None) -> _Search:
         ones, stale = jnp.ones_like(x[0]), jnp.full(x.shape[1:], prepared is None)
         if prepared is None:
             like = jax.eval_shape(lambda: self.inverter.prepare(self.residual, x))
-            prepared = jnp.zeros_like(like)
+            prepared = jnp.zeros(like.shape, like.dtype)
         update, fresh = jnp.zeros_like(x), jnp.zeros_like(stale)
         return _Search(
             x, update, ones * jnp.inf, ones, prepared, fresh, stale, jnp.int32(0)
@@ -132,7 +132,7 @@ class _Newton(NamedTuple):
         )
 
     def renew(self, search: _Search) -> _Search:
-        def choose(new: Any, old: Array) -> Array:
+        def choose(new: ArrayLike, old: Array) -> Array:
             return jnp.where(jnp.broadcast_to(search.stale, old.shape), new, old)
 
         return search._replace(

@@ -8,18 +8,17 @@ triangle U for stiff ones, and allows each component its own order.
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import lu_factor, lu_solve
 from jax.scipy.sparse.linalg import gmres
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
+from .._input.states import Vector
+from .._jax.implicit_function import Residual
 from . import linear
-from .implicit_function import Residual
-from .linear import Vector
 from .newton import Inverter
 
 Weights = Float[Array, "nodes nodes #size"]
@@ -70,7 +69,7 @@ def _preconditioner(jacobian: linear.Matrix, weights: Weights) -> Linear:
     blocks = jnp.eye(len(jacobian))[None] - jacobian[None] * diagonal[:, None]
     factors = lax.map(lu_factor, blocks)
 
-    def substitute(sums: Array, stage: Any) -> tuple[Array, Vector]:
+    def substitute(sums: Array, stage: PyTree[Array]) -> tuple[Array, Vector]:
         i, factor, column, b = stage
         earlier = sums[i] / column[i]
         x = lu_solve(factor, b + earlier) - earlier

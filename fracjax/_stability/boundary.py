@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from .._equation.system import System
-from .._jax.programs import current_values
+from .._equation.system import System, read_system
 from .branch import Branch, BranchEnds
 from .linearise import check_autonomous, linearise
 from .spectrum import spectrum
@@ -49,8 +48,8 @@ def stability_boundary(
         samples: at how many values to look first. More find narrower windows.
     """
     ends = _read_bracket(bracket)
-    with current_values(system):
-        return _first_change(Branch(system, point, name, ends), name, ends, samples)
+    system = read_system(system)
+    return _first_change(Branch(system, point, name, ends), name, ends, samples)
 
 
 def _first_change(

@@ -7,10 +7,9 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from .._equation.system import System
+from .._equation.system import System, read_system
 from .._input.arrays import as_inexact, parts_like
 from .._input.checks import read_count
-from .._jax.programs import current_values
 from . import points, search, sifting
 from .points import Mask
 from .steady import Point, Points, Steady
@@ -44,17 +43,16 @@ def equilibria(
             Its sides may be infinite.
         seed: the seed of the random starts.
     """
-    steady = Steady(system)
+    steady = Steady(read_system(system))
     box = None if bounds is None else _read_bounds(steady, bounds)
     if starts is None:
         starts = search.default_count(len(steady.scale))
-    with current_values(system):
-        if isinstance(starts, int | np.integer):
-            roots = _explore(steady, read_count("starts", starts), box, seed)
-        else:
-            roots = _roots_from(steady, _read_starts(steady, starts), box)
-            roots = sifting.distinct(steady, roots)[0]
-        return steady.states(sifting.in_order(steady, _lasting(steady, roots)))
+    if isinstance(starts, int | np.integer):
+        roots = _explore(steady, read_count("starts", starts), box, seed)
+    else:
+        roots = _roots_from(steady, _read_starts(steady, starts), box)
+        roots = sifting.distinct(steady, roots)[0]
+    return steady.states(sifting.in_order(steady, _lasting(steady, roots)))
 
 
 def _explore(steady: Steady, count: int, box: Bounds | None, seed: int) -> Points:

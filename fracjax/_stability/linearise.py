@@ -5,7 +5,6 @@ import dataclasses
 import numpy as np
 from jaxtyping import Float, Inexact
 
-from .._equation.left_side import MultiTermField
 from .._equation.orders import form_of
 from .._equation.system import System
 from .._input.components import is_complex
@@ -66,8 +65,8 @@ def linearise(steady: Steady, x: Point, blur: float) -> Characteristic:
     linear = Characteristic(orders, jacobians[0], jacobians[1:], delays, doubt)
     if is_complex(steady.system.y0).all():
         linear = _complex_if_analytic(linear)
-    is_multi_term = isinstance(steady.system.f, MultiTermField)
-    return _companion(steady.system, linear) if is_multi_term else linear
+    terms = steady.system.left_side.terms(steady.system.order)
+    return linear if terms is None else _companion(steady.system, *terms, linear)
 
 
 def _check_values(jacobians: np.ndarray, delays: Float[np.ndarray, " delays"]) -> None:
@@ -94,14 +93,13 @@ def _complex_if_analytic(linear: Characteristic) -> Characteristic:
     return dataclasses.replace(halved, orders=linear.orders[:half], doubt=doubt)
 
 
-def _companion(system: System, linear: Characteristic) -> Characteristic:
+def _companion(
+    system: System, orders: np.ndarray, factors: np.ndarray, linear: Characteristic
+) -> Characteristic:
     """A chain through the orders of the terms, with determinant Σ c_k s^order_k − f′.
 
     The system's own state would add a root at zero for each fractional lower term.
     """
-    assert isinstance(system.f, MultiTermField)
-    orders, factors = np.asarray(system.order, float), np.asarray(system.f.coefficients)
-    factors = factors.astype(complex) / factors[system.f.highest]
     rungs, size = np.unique(np.append(0, orders)), linear.size
     weights = [factors[orders == order].sum() for order in rungs]
     split = size > system.size // len(system.y0)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +11,7 @@ from jaxtyping import Array, Float
 
 from .._equation.system import System
 from .._jax.platform import exact_products
+from .._jax.programs import compiled
 from .steady import SOME_TIME, Point, Points, Steady, residual
 
 Vector = Float[Array, " unknowns"]
@@ -71,7 +71,7 @@ def settle(steady: Steady, starts: Points) -> Points:
     return np.where(np.isfinite(ends).all(1, keepdims=True), ends, np.nan)
 
 
-@eqx.filter_jit
+@compiled
 def _settle(system: System, starts: Any, scale: Any) -> Float[Array, "points unknowns"]:
     eps = float(jnp.finfo(starts.dtype).eps)
     solver = optx.FixedPointIteration(rtol=16 * eps, atol=eps**2)

@@ -7,14 +7,12 @@ Those of a multi-term equation are y alone, since its derivatives vanish at rest
 import functools
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Inexact, Int, PyTree
 
-from .._equation.continuity import jumps_at, may_jump
-from .._equation.left_side import MultiTermField
+from .._equation.continuity import jumps_at
 from .._equation.reset import resets_of
 from .._equation.signal import signals_in
 from .._equation.system import System
@@ -22,8 +20,10 @@ from .._input.arrays import as_inexact
 from .._input.components import is_complex
 from .._input.functions import history_at
 from .._input.states import from_real, to_real, unflatten
+from .._jax.jaxprs import may_jump
 from .._jax.platform import rounding
-from .._simulate.problem import single_problem
+from .._jax.programs import compiled
+from .._simulate.problem import Problem
 
 Point = Float[np.ndarray, " unknowns"]
 Points = Float[np.ndarray, "points unknowns"]
@@ -72,7 +72,7 @@ class Steady:
     def read(self, name: str, state: Any, finite: bool = True) -> Point:
         """The unknowns of a state that a user gave."""
         y0 = self.system.y0
-        if isinstance(self.system.f, MultiTermField):
+        if not self.system.left_side.orders_by_component:
             state = np.asarray(as_inexact(name, state))
             if state.shape == y0.shape[1:]:
                 state = np.stack([state] + [0 * state] * (len(y0) - 1))
@@ -139,7 +139,7 @@ def with_any_delay(system: System) -> System:
 
 def unknowns(system: System) -> Int[np.ndarray, " unknowns"]:
     """Where the unknowns lie among the real, then imaginary, parts of a flat state."""
-    parts = len(system.y0) if isinstance(system.f, MultiTermField) else 1
+    parts = system.left_side.layout.rows
     free = np.arange(system.size // parts)
     return np.append(free, system.size + free[is_complex(system.y0)[free]])
 
@@ -151,23 +151,22 @@ def residual(
     pasts: Float[Array, "delays unknowns"] | None = None,
 ) -> Float[Array, " unknowns"]:
     """The field. The delayed states are `pasts`, or else the state itself."""
-    problem, y = single_problem(system), _flat_state(system, x)
+    problem, y = Problem(system), _flat_state(system, x)
     lagged = None
     if system.delay is not None:
         pasts = (
             jnp.tile(x, (len(problem.delays_at(t, y)), 1)) if pasts is None else pasts
         )
         lagged = jax.vmap(functools.partial(_flat_state, system))(pasts)
-    rows = unknowns(system)
-    if isinstance(system.f, MultiTermField):
-        rows = rows + (system.f.depth - 1) * (system.size // len(system.y0))
+    layout = system.left_side.layout
+    rows = unknowns(system) + layout.driven * (system.size // layout.rows)
     return to_real(problem.field(t, y, lagged))[rows]
 
 
 def _flat_state(
     system: System, x: Float[Array, " unknowns"]
 ) -> Inexact[Array, " size"]:
-    like = single_problem(system).y0
+    like = Problem(system).y0
     if len(x) < len(to_real(like)):
         x = jnp.zeros_like(to_real(like)).at[unknowns(system)].set(x)
     return from_real(x, like)
@@ -183,16 +182,16 @@ def _real_parts(state: PyTree[Array]) -> Float[np.ndarray, " parts"]:
 _unflatten = jax.jit(unflatten)
 
 
-@eqx.filter_jit
+@compiled
 def _values(system: System, ts: Any, xs: Any) -> tuple[Array, Array]:
     def at(t: Array, x: Array) -> tuple[Array, Array]:
-        outside = single_problem(system).outside(t, _flat_state(system, x))
+        outside = Problem(system).outside(t, _flat_state(system, x))
         return residual(system, t, x), ~outside
 
     return jax.vmap(at)(ts, xs)
 
 
-@eqx.filter_jit
+@compiled
 def _jumps(system: System, states: Any, sizes: Any) -> Array | bool:
     def field(states: Array) -> Array:
         return residual(system, jnp.asarray(SOME_TIME), states[0], states[1:])
@@ -200,9 +199,9 @@ def _jumps(system: System, states: Any, sizes: Any) -> Array | bool:
     return may_jump(field, states) and jumps_at(field, states, sizes, directions=8)
 
 
-@eqx.filter_jit
+@compiled
 def _linearised(system: System, t: Any, x: Any) -> tuple[Array, ...]:
-    problem, delays = single_problem(system), jnp.zeros(0)
+    problem, delays = Problem(system), jnp.zeros(0)
     if system.delay is not None:
         delays = problem.delays_at(t, _flat_state(system, x))[:, 0]
 

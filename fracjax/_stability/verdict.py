@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jaxtyping import Complex, PyTree
 
-from .._equation.system import System
-from .._jax.programs import current_values
+from .._equation.system import System, read_system
 from .figure import root_plane
 from .linearise import check_autonomous, check_constant_orders, linearise
 from .points import no_equilibrium, typed_equilibrium
@@ -75,11 +74,10 @@ def stability(system: System, point: Any) -> Stability:
             multi-term equation y alone will do.
     """
     check_constant_orders(system)
-    steady = Steady(system)
-    with current_values(system):
-        x = _equilibrium(steady, point)
-        # A double root of the field is known to half of the digits only.
-        linear = linearise(steady, x, blur=2 * math.sqrt(steady.eps))
+    steady = Steady(read_system(system))
+    x = _equilibrium(steady, point)
+    # A double root of the field is known to half of the digits only.
+    linear = linearise(steady, x, blur=2 * math.sqrt(steady.eps))
     found = spectrum(linear, _LISTED)
     verdict = verdict_of(found, steady.eps)
     if found.radius < math.inf:

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jaxtyping import Inexact, Int
 
-from .._jax.batching import even_width, most_lanes
+from .._jax.batching import even_width, widest_chunk
 from .._jax.platform import device_memory, on_cpu
 from . import devices, hosts
 from .devices import Chunk
@@ -31,7 +31,7 @@ def lane_count(members: int, size: int, member_bytes: int) -> int:
     """A device's members per chunk: what it likes, evened out over all that run."""
     sharing = worker_count() * jax.local_device_count() if on_cpu() else 1
     most = min(
-        most_lanes(size), max(1, device_memory() // (4 * sharing * member_bytes))
+        widest_chunk(size), max(1, device_memory() // (4 * sharing * member_bytes))
     )
     return hosts.least(even_width(members, most, worker_count() * jax.device_count()))
 

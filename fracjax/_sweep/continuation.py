@@ -1,7 +1,6 @@
 """Sweeps in which each member starts where the last one ended."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -11,15 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from .._equation.left_side import MultiTermField
 from .._equation.system import System
 from .._input.states import flatten, unflatten
-from .._jax.programs import current_values
+from .._jax.programs import compiled
 from .._output.progress import Progress
 from .._output.results import RESULTS
 from .._plot import figures
 from .._solvers.base import AbstractFixedStepSolver
 from ..measures import AbstractMeasure, Maxima
+from ..measures._base import pinned
 from .chunks import Changes
 from .request import covering, prepare, read_axes
 from .results import Sweep, measure_panels
@@ -95,9 +94,12 @@ def continuation(
     system = covering(system, axes)
     measure = Maxima() if measure is None else measure
     solver, grid, measure = prepare(system, t0, t1, dt, solver, measure)
-    run = functools.partial(_run, solver=solver, grid=grid.as_arrays(), measure=measure)
-    with current_values(system, measure):
-        both = _both_passes(run, system, axes, measure, progress)
+
+    def run(member: System) -> Any:
+        member, kept = pinned(member, measure)
+        return _run(member, solver=solver, grid=grid.as_arrays(), measure=kept)
+
+    both = _both_passes(run, system, axes, measure, progress)
     warn_of_failures(both.up)
     warn_of_failures(both.down)
     return both
@@ -125,7 +127,7 @@ def _both_passes(
     return both
 
 
-@eqx.filter_jit
+@compiled
 def _run(system: System, **settings: Any) -> tuple[Any, Array]:
     """A run's row of the table, and its last flat state."""
     found, result, time, y = run_alone(system, **settings)
@@ -158,7 +160,5 @@ def _check_one_quantity(axes: Changes) -> None:
 def _restarted(system: System, y: Array, least: Array) -> System:
     # Runs that shrink toward zero one after another would stay there once it repels.
     y = jnp.where(abs(y) < least, jnp.where(y == 0, 1, jnp.sign(y)) * least, y)
-    y0 = unflatten(system.y0, y)
-    if isinstance(system.f, MultiTermField):
-        y0 = y0.at[system.f.depth :].set(0)
+    y0 = system.left_side.restart(unflatten(system.y0, y))
     return system.replace(y0=y0, dy0=None, history=None)

@@ -38,6 +38,8 @@ def describe(
     parts = vars(system) | {
         # Labels change no result, and nor does the bound on a constant delay.
         "names": None,
+        "trace_key": None,
+        "left_side": None if system.left_side.orders_by_component else system.left_side,
         "max_delay": system.max_delay if varies(system.delay) else None,
     }
     named = (settings | parts).items()

@@ -4,9 +4,8 @@ Each device runs the whole loop on its own members. Under `shard_map` a `while` 
 asks only that device's lanes whether to go on, so devices meet only between chunks.
 """
 
-import functools
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -15,7 +14,7 @@ from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import Mesh
 from jaxtyping import Array, Inexact, PyTree, Shaped
 
-from .._jax.batching import WIDE_VECTORS
+from .._jax.programs import compiled
 
 Chunk = dict[str, Inexact[Array, "members ..."]]
 
@@ -32,7 +31,7 @@ def gather(tree: PyTree[Array]) -> PyTree[Shaped[np.ndarray, "members ..."]]:
     return process_allgather(tree, tiled=True)
 
 
-def compiled(
+def on_every_device(
     run: Callable[..., Any], example: Chunk, settings: tuple[Any, ...]
 ) -> Callable[[Chunk], PyTree[Array]]:
     """`run(chunk, *settings)` for any thread to call, with each device on its own rows.
@@ -40,11 +39,11 @@ def compiled(
     It is compiled here, or each thread would compile its own, in the default precision.
     """
     fixed = run, _all_devices(), _place(settings, _WHOLE)
-    program = _on_each_device.lower(example, *fixed).compile()
+    program = _on_each_device.ahead(example, *fixed)
     return lambda chunk: jax.block_until_ready(program(chunk, *fixed))
 
 
-@functools.partial(cast(Any, eqx.filter_jit), compiler_options=WIDE_VECTORS)
+@compiled
 def _on_each_device(
     chunk: Chunk, run: Callable[..., Any], mesh: Mesh, settings: tuple[Any, ...]
 ) -> PyTree[Shaped[Array, "members ..."]]:

@@ -1,7 +1,5 @@
 """Carrying out a checked sweep: size its chunks, load what is stored, run the rest."""
 
-import functools
-import inspect
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -13,10 +11,12 @@ import numpy as np
 
 from .._equation.system import System
 from .._input.checks import check_fits
+from .._jax.programs import compiled
 from .._memory.grid import Grid
 from .._output.progress import Progress
 from .._solvers.base import AbstractFixedStepSolver
 from ..measures import AbstractMeasure
+from ..measures._base import pinned
 from . import devices, hosts
 from .chunks import (
     Changes,
@@ -62,10 +62,6 @@ def run_plan(
     if jax.process_count() > 1:
         stored = {"directory": str(directory is not None)}
         hosts.check_same_sweep(checksum(plan.description() | stored))
-    if directory is not None:
-        # Compiled afresh, so that what is stored has the fingerprint's values even of
-        # variables that `current_values` cannot find.
-        run_chunk = functools.partial(inspect.unwrap(run_chunk))
     lanes = _lanes(plan)
     table = Table(grid_shape(plan.axes), _chunk_shapes(run_chunk, plan, lanes))
     store = None if directory is None else _resume(directory, plan, table)
@@ -94,11 +90,12 @@ def _lanes(plan: Plan) -> int:
 
 def _chunk_shapes(run_chunk: Callable[..., Any], plan: Plan, lanes: int) -> Any:
     chunk = changes_for(plan.axes, np.zeros(lanes, int))
-    return eqx.filter_eval_shape(run_chunk, chunk, *_settings(plan, None))
+    return eqx.filter_eval_shape(compiled(run_chunk), chunk, *_settings(plan, None))
 
 
 def _settings(plan: Plan, ticket: np.int32 | None) -> tuple[Any, ...]:
     _, system, solver, grid, measure, up_to_one = plan
+    system, measure = pinned(system, measure)
     return system, solver, grid.as_arrays(), measure, up_to_one, ticket
 
 
@@ -141,5 +138,5 @@ def _run_missing(
             bar.finish_chunk(parts)
 
         example = chunk_of(plan.axes, missing, width)
-        run = devices.compiled(run_chunk, example, _settings(plan, bar.ticket))
+        run = devices.on_every_device(run_chunk, example, _settings(plan, bar.ticket))
         run_chunks(run, plan.axes, missing, width, keep)

@@ -23,8 +23,8 @@ from .._input.states import State, flatten, unflatten
 from .._jax.jaxprs import Numbers, as_numbers, constants_of
 from .._jax.platform import rounding
 from .._memory.grid import Grid, fresh_grid
-from .._simulate.loop import integrate
-from .._simulate.problem import batch_problem, single_problem
+from .._simulate.problem import Batch, Problem
+from .._simulate.simulate import simulate
 from .._solvers.choice import fixed_step_solver
 from ..measures import AbstractMeasure
 from .chunks import Changes, changes_for, grid_shape
@@ -111,7 +111,7 @@ def _evaluated(
     system: System, t0: float, change: dict[str, Any], point: _Points
 ) -> dict[str, Any]:
     member, (t, ago, y, lagged) = system.replace(**change), point
-    problem, state = single_problem(member), unflatten(member.y0, y)
+    problem, state = Problem(member), unflatten(member.y0, y)
     outputs: dict[str, Any] = {"order": problem.order_at(t)}
     if member.delay is None:
         outputs["f"] = problem.field(t, y, None)
@@ -137,11 +137,21 @@ def _measured(
         return paths.speed * (wave + (paths.start - y) / 8) / grid.dt
 
     ones = jnp.ones((1, paths.start.shape[1]))
-    problem = batch_problem(system, changes)._replace(
-        y0=paths.start, field=field, order_at=lambda t: ones, up_to_one=True
-    )
-    solver = fixed_step_solver(system, None)
-    return {"measure": integrate(problem, solver, grid, measure.fold(problem, grid))[0]}
+
+    class Waves(Batch):
+        def field(self, t: Array, y: State, lagged: Any) -> State:
+            return field(t, y, lagged)
+
+        def order_at(self, t: Array) -> Array:
+            return ones
+
+    problem = Waves.of_changes(system, changes, up_to_one=True)
+    problem.y0 = paths.start
+    return {
+        "measure": simulate(
+            problem, grid, fixed_step_solver(system, None), measure
+        ).values
+    }
 
 
 def _with_slack(probe: Callable[[Any], Any], inputs: Any) -> dict[str, Output]:

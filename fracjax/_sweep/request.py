@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from .._equation.reset import reset_checks
-from .._equation.system import System
+from .._equation.system import System, check_system
 from .._input.arrays import as_inexact
 from .._input.checks import check_all
 from .._memory.grid import Grid, fresh_grid
-from .._simulate.solve import check_size, check_system
+from .._simulate.solve import check_size
 from .._solvers.base import AbstractFixedStepSolver
 from .._solvers.choice import adaptive_solver, fixed_step_solver
 from ..measures import AbstractMeasure
@@ -25,6 +25,7 @@ def prepare(
     check_system(system)
     if dt is None:
         adaptive_solver(system, solver, {"a sweep or a measure": True})
+    assert dt is not None
     grid = fresh_grid(t0, t1, dt, system.max_delay)
     solver = fixed_step_solver(system, solver)
     check_size(system, solver, 1, grid.reach)

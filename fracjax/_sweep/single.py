@@ -3,22 +3,20 @@
 from collections.abc import Callable
 from typing import Any
 
-import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Array
 
 from .._equation.system import System
 from .._input.components import Component
-from .._jax.programs import current_values
+from .._jax.programs import compiled
 from .._memory.grid import Grid
 from .._output.results import RESULTS, SolveError, failure
-from .._simulate.accumulator import without_lanes
-from .._simulate.health import verdict
-from .._simulate.loop import integrate
-from .._simulate.problem import single_problem
+from .._simulate.problem import Problem
+from .._simulate.simulate import simulate
 from .._solvers.base import AbstractFixedStepSolver
 from ..measures import AbstractMeasure, Behaviour, Exponents, Lyapunov, Period
+from ..measures._base import pinned
 from .request import prepare
 
 _RUNNING_POINTS = 100
@@ -70,7 +68,7 @@ def classify(
     return jax.tree.map(np.ndarray.item, _measured(system, t0, t1, dt, solver, measure))
 
 
-@eqx.filter_jit
+@compiled
 def run_alone(
     system: System,
     solver: AbstractFixedStepSolver,
@@ -78,20 +76,19 @@ def run_alone(
     measure: AbstractMeasure,
 ) -> tuple[Any, Array, Array, Array]:
     """The measure of one run, how and when it ended, and its last flat state."""
-    problem = single_problem(system)
-    fold = without_lanes(measure.fold(problem, grid))
-    values, carry = integrate(problem, solver, grid, fold)
-    return values, *verdict(carry.health, grid), carry.y
+    values, code, time, carry = simulate(Problem(system), grid, solver, measure)
+    assert carry is not None
+    return values, code, time, carry.y
 
 
 def _measured(
     system: System, t0: float, t1: float, dt: Any, solver: Any, measure: AbstractMeasure
 ) -> Any:
     solver, grid, measure = prepare(system, t0, t1, dt, solver, measure)
-    with current_values(system, measure):
-        values, code, time, _ = jax.device_get(
-            run_alone(system, solver, grid.as_arrays(), measure)
-        )
+    system, measure = pinned(system, measure)
+    values, code, time, _ = jax.device_get(
+        run_alone(system, solver, grid.as_arrays(), measure)
+    )
     if code != RESULTS.successful:
         raise failure(code, time)
     for reason, refused in measure.refusals(values).items():

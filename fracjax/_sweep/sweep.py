@@ -10,13 +10,11 @@ import numpy as np
 from jaxtyping import Array
 
 from .._equation.system import System
-from .._jax.programs import current_values
 from .._memory.grid import Grid
 from .._output.progress import reporter
 from .._output.results import RESULTS
-from .._simulate.health import verdict
-from .._simulate.loop import integrate
-from .._simulate.problem import batch_problem
+from .._simulate.problem import Batch
+from .._simulate.simulate import simulate
 from .._solvers.base import AbstractFixedStepSolver
 from ..measures import AbstractMeasure
 from .plan import Plan, run_plan
@@ -83,8 +81,7 @@ def quiet_sweep(
     system = covering(system, axes)
     solver, grid, measure = prepare(system, t0, t1, dt, solver, measure)
     plan = Plan(axes, system, solver, grid, measure, _up_to_one(system))
-    with current_values(system, measure):
-        return run_plan(_run_chunk, plan, progress, path)
+    return run_plan(_run_chunk, plan, progress, path)
 
 
 def warn_of_failures(result: Sweep) -> None:
@@ -109,7 +106,6 @@ def warn_of_failures(result: Sweep) -> None:
     )
 
 
-@eqx.filter_jit
 def _run_chunk(
     changes: dict[str, Array],
     system: System,
@@ -119,10 +115,10 @@ def _run_chunk(
     up_to_one: bool,
     ticket: Array | None,
 ) -> tuple[Any, Array, Array]:
-    problem = batch_problem(system, changes)._replace(up_to_one=up_to_one)
-    fold = measure.fold(problem, grid)
-    values, carry = integrate(problem, solver, grid, fold, report=reporter(ticket))
-    result, time = verdict(carry.health, grid)
+    batch = Batch.of_changes(system, changes, up_to_one=up_to_one)
+    values, result, time, _ = simulate(
+        batch, grid, solver, measure, report=reporter(ticket)
+    )
     return blank_failures(values, result), result, time
 
 

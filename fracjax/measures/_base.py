@@ -6,14 +6,17 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from .._equation.system import System
+from .._equation.system import System, pin_beside, read_system
 from .._input.checks import static_number
 from .._input.components import Component, component_names, labelled_columns
+from .._input.states import Time
+from .._memory.blocks import BLOCK
 from .._memory.grid import Grid
-from .._simulate.accumulator import Fold
+from .._simulate.accumulator import Accumulator, Block
 from .._simulate.problem import Problem
 
 # For each name, the dimensions after those of the members, and the values.
@@ -72,8 +75,8 @@ class AbstractMeasure(eqx.Module):
         """How many numbers are kept of each run."""
 
     @abc.abstractmethod
-    def fold(self, problem: Problem, grid: Grid) -> Fold:
-        """Fold states of shape (size, lanes) into arrays with lanes leading."""
+    def accumulator(self, problem: Problem, grid: Grid) -> Accumulator:
+        """Reduce states of shape (size, members) to arrays with the members leading."""
 
     @abc.abstractmethod
     def variables(self, values: Any, system: System, lead: int) -> Variables:
@@ -143,3 +146,17 @@ def state_columns(
 def flat_states(states: Any, system: System, lead: int) -> np.ndarray:
     """States with their components on one last axis."""
     return np.stack([column for _, column in state_columns(states, system, lead)], -1)
+
+
+def pinned(system: System, measure: AbstractMeasure) -> tuple[System, AbstractMeasure]:
+    """The two with the user's functions as they are now, for compiled programs."""
+    return pin_beside(read_system(system), measure, _try_measure)
+
+
+def _try_measure(t: Time, system: System, measure: AbstractMeasure) -> PyTree[Array]:
+    """What the measure makes of one block, on a grid whose times are traced."""
+    problem, nodes = Problem(system), jnp.arange(1, BLOCK + 1, dtype=jnp.int32)
+    grid = Grid(t, 2 * t, 3 * t, nodes[0], BLOCK, BLOCK, 0)
+    accumulator, y = measure.accumulator(problem, grid), problem.y0[:, None]
+    block = Block(nodes, grid.time(nodes), jnp.stack([-y] * BLOCK), nodes > 0)
+    return accumulator.finish(accumulator.update(accumulator.start(y), block))

@@ -14,9 +14,9 @@ from .._equation.system import System
 from .._input.arrays import as_state
 from .._input.components import Component, component_names, labelled_columns
 from .._input.functions import check_signature
-from .._input.states import State, unflatten
+from .._input.states import Nodes, State, unflatten
 from .._memory.grid import Grid
-from .._simulate.accumulator import Fold, Nodes
+from .._simulate.accumulator import Accumulator
 from .._simulate.problem import Problem
 from ._base import (
     AbstractMeasure,
@@ -58,7 +58,7 @@ class Custom(AbstractMeasure):
     def size(self, system: System) -> int:
         return sum(leaf.size for leaf in jax.tree.leaves(self.initial))
 
-    def fold(self, problem: Problem, grid: Grid) -> Fold:
+    def accumulator(self, problem: Problem, grid: Grid) -> Accumulator:
         skipped = skipped_steps(self.transient, grid)
 
         def follow(member: System, value: Any, nodes: Nodes, ys: Array) -> Any:
@@ -76,10 +76,13 @@ class Custom(AbstractMeasure):
                 wide = x.astype(jnp.result_type(x, like.dtype))[..., None]
                 return jnp.broadcast_to(wide, (*x.shape, y.shape[-1]))
 
-            return jax.tree.map(spread, self.initial, self._sample(problem.member))
+            return jax.tree.map(spread, self.initial, self._sample(problem.system))
 
         finish = jax.vmap(self.finish or (lambda value: value), -1)
-        return Fold(start, problem.per_member(follow, -1, None, -1), finish)
+        each = problem.per_member(follow, -1, None, -1)
+        return Accumulator(
+            start, lambda value, block: each(value, block.nodes, block.ys), finish
+        )
 
     def variables(self, values: Any, system: System, lead: int) -> Variables:
         named = (

@@ -15,7 +15,7 @@ from .._input.components import Component, component_index, component_names, is_
 from .._input.functions import check_signature
 from .._input.states import State, unflatten
 from .._memory.grid import Grid
-from .._simulate.accumulator import Fold, Nodes
+from .._simulate.accumulator import Accumulator, Block
 from .._simulate.problem import Problem
 from ._base import (
     AbstractMeasure,
@@ -87,14 +87,15 @@ class Maxima(AbstractMeasure):
         """The chosen component of a block of states."""
         return jax.vmap(jax.vmap(lambda y: self._signal(system, y), -1))(ys)
 
-    def fold(self, problem: Problem, grid: Grid) -> Fold:
+    def accumulator(self, problem: Problem, grid: Grid) -> Accumulator:
         skipped = skipped_steps(self.transient, grid)
 
         def start(y: State) -> PeakFinder:
-            return peak_finder(self.signals(problem.member, y[None])[0], self.keep)
+            return peak_finder(self.signals(problem.system, y[None])[0], self.keep)
 
-        def update(finder: PeakFinder, nodes: Nodes, ys: Array) -> PeakFinder:
-            samples = self.signals(problem.member, ys)
+        def update(finder: PeakFinder, block: Block) -> PeakFinder:
+            nodes, ys = block.nodes, block.ys
+            samples = self.signals(problem.system, ys)
             return find_peaks(finder, samples, nodes - 1 >= skipped)
 
         def finish(finder: PeakFinder) -> Peaks:
@@ -102,7 +103,7 @@ class Maxima(AbstractMeasure):
                 finder.record.in_order(), finder.record.total, finder.latest[-1]
             )
 
-        return Fold(start, update, finish)
+        return Accumulator(start, update, finish)
 
     def variables(self, values: Peaks, system: System, lead: int) -> Variables:
         names = "count", "final", "truncated"
@@ -177,7 +178,7 @@ class Poincare(AbstractMeasure):
     def size(self, system: System) -> int:
         return self.keep * (system.size + 1) + 1
 
-    def fold(self, problem: Problem, grid: Grid) -> Fold:
+    def accumulator(self, problem: Problem, grid: Grid) -> Accumulator:
         skipped = skipped_steps(self.transient, grid)
 
         def level(member: System, t: Array, y: Array) -> Array:
@@ -185,7 +186,8 @@ class Poincare(AbstractMeasure):
 
         levels = jax.vmap(problem.per_member(level, None, -1))
 
-        def update(value: Any, nodes: Nodes, ys: Array) -> Any:
+        def update(value: Any, block: Block) -> Any:
+            nodes, ys = block.nodes, block.ys
             nodes, path = (
                 jnp.append(nodes[0] - 1, nodes),
                 jnp.vstack([value[0][None], ys]),
@@ -201,13 +203,13 @@ class Poincare(AbstractMeasure):
 
         def finish(value: Any) -> Section:
             events = value[1].in_order()
-            ys = unflatten(problem.member.y0, events[..., 1:])
+            ys = unflatten(problem.system.y0, events[..., 1:])
             return Section(events[..., 0].real, ys, value[1].total)
 
         def start(y: State) -> Any:
             return y, empty_record(jnp.vstack([y[:1], y]).T, self.keep)
 
-        return Fold(start, update, finish)
+        return Accumulator(start, update, finish)
 
     def variables(self, values: Section, system: System, lead: int) -> Variables:
         return {

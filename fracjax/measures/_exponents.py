@@ -12,11 +12,11 @@ from jaxtyping import Array, Float
 from .._equation.system import System
 from .._input.checks import read_count, static_number
 from .._input.components import Component, is_complex, labelled_columns
-from .._input.states import State
+from .._input.states import Nodes, State
 from .._memory.blocks import BLOCK
 from .._memory.grid import Grid
 from .._plot import figures
-from .._simulate.accumulator import Fold, Nodes
+from .._simulate.accumulator import Accumulator
 from .._simulate.problem import Problem
 from ._base import (
     AbstractMeasure,
@@ -114,12 +114,12 @@ class Lyapunov(AbstractMeasure):
     def size(self, system: System) -> int:
         return (self.points + 2) * (self.k + 1)
 
-    def fold(self, problem: Problem, grid: Grid) -> Fold:
+    def accumulator(self, problem: Problem, grid: Grid) -> Accumulator:
         return self.growth(grid).then(
             lambda found: exponents_from(found[0], found[1], grid)
         )
 
-    def growth(self, grid: Grid) -> Fold:
+    def growth(self, grid: Grid) -> Accumulator:
         """The logarithm of the growth in each part of the run, and the parts' ends."""
         first = jnp.ceil(skipped_steps(self.transient, grid) / BLOCK).astype(jnp.int32)
         whole, rest = jnp.divmod(-(-grid.steps // BLOCK) - first, self.points)
@@ -136,9 +136,9 @@ class Lyapunov(AbstractMeasure):
             total = parts[index] + growth[: self.k]
             return jax.lax.dynamic_update_index_in_dim(parts, total, index, 0)
 
-        return Fold(
+        return Accumulator(
             start,
-            update=lambda parts, nodes, ys: parts,
+            update=lambda parts, block: parts,
             finish=lambda parts: (parts[1:-1], jnp.minimum(ends, grid.steps)),
             tangents=self.k,
             due=lambda nodes: (nodes[-1] % every == 0) | (ends == nodes[-1]).any(),

@@ -14,7 +14,7 @@ from .._equation.system import System
 from .._input.components import Component
 from .._input.states import State
 from .._memory.grid import Grid
-from .._simulate.accumulator import Fold, Nodes, together
+from .._simulate.accumulator import Accumulator, Block, together
 from .._simulate.problem import Problem
 from ._base import (
     AbstractMeasure,
@@ -98,13 +98,13 @@ class Period(AbstractMeasure):
     def size(self, system: System) -> int:
         return KEEP
 
-    def fold(self, problem: Problem, grid: Grid) -> Fold:
+    def accumulator(self, problem: Problem, grid: Grid) -> Accumulator:
         maxima, lyapunov = self._parts()
         skipped = skipped_steps(self.transient, grid)
         middle = (skipped + grid.steps) / 2
         spans = (0, grid.steps), (skipped, middle), (middle, grid.steps)
-        signals = functools.partial(maxima.signals, problem.member)
-        folds = [maxima.fold(problem, grid), lyapunov.growth(grid)]
+        signals = functools.partial(maxima.signals, problem.system)
+        folds = [maxima.accumulator(problem, grid), lyapunov.growth(grid)]
         folds += [_texture(signals, *span) for span in spans[1:]]
         folds += [extent_between(*span) for span in spans]
         folds += [_of_signal(signals, extent_between(*spans[-1]))]
@@ -157,13 +157,14 @@ class _Texture(NamedTuple):
     travel: Float[Array, "2 lanes"]
 
 
-def _texture(signals: Callable[[Array], Array], after: Any, last: Any) -> Fold:
+def _texture(signals: Callable[[Array], Array], after: Any, last: Any) -> Accumulator:
     def start(y: State) -> _Texture:
         latest = signals(y[None]).repeat(3, 0)
         zero = jnp.zeros_like(latest[0])
         return _Texture(latest, zero, jnp.stack([zero] * 2))
 
-    def update(old: _Texture, nodes: Nodes, ys: Array) -> _Texture:
+    def update(old: _Texture, block: Block) -> _Texture:
+        nodes, ys = block.nodes, block.ys
         x, wanted = signals(ys), ((nodes > after) & (nodes <= last))[:, None]
         path = jnp.concatenate([old.latest, x])
         moves = jnp.where(wanted, jnp.diff(path[2:], axis=0), 0)
@@ -174,14 +175,16 @@ def _texture(signals: Callable[[Array], Array], after: Any, last: Any) -> Fold:
             old.travel + jnp.maximum(jnp.stack([moves, -moves]), 0).sum(1),
         )
 
-    return Fold(start, update, lambda texture: texture)
+    return Accumulator(start, update, lambda texture: texture)
 
 
-def _of_signal(signals: Callable[[Array], Array], fold: Fold) -> Fold:
+def _of_signal(signals: Callable[[Array], Array], fold: Accumulator) -> Accumulator:
     """A fold over states, that sees the signal as a state of one component."""
     return fold._replace(
         start=lambda y: fold.start(signals(y[None])),
-        update=lambda value, nodes, ys: fold.update(value, nodes, signals(ys)[:, None]),
+        update=lambda value, block: fold.update(
+            value, block._replace(ys=signals(block.ys)[:, None])
+        ),
     )
 
 

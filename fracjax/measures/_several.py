@@ -8,7 +8,7 @@ import equinox as eqx
 from .._equation.system import System
 from .._input.components import Component
 from .._memory.grid import Grid
-from .._simulate.accumulator import Fold, together
+from .._simulate.accumulator import Accumulator, together
 from .._simulate.problem import Problem
 from ._base import AbstractMeasure, Variables, View
 from ._states import Final
@@ -38,8 +38,8 @@ class Several(AbstractMeasure):
     def size(self, system: System) -> int:
         return sum(part.size(system) for part in self.parts)
 
-    def fold(self, problem: Problem, grid: Grid) -> Fold:
-        fold = together([part.fold(problem, grid) for part in self.parts])
+    def accumulator(self, problem: Problem, grid: Grid) -> Accumulator:
+        fold = together([part.accumulator(problem, grid) for part in self.parts])
         keys = self.keys
         return fold.then(
             lambda v: dict(zip(keys, v, strict=True)) if keys else tuple(v)

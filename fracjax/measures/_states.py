@@ -10,7 +10,7 @@ from .._equation.system import System
 from .._input.components import Component
 from .._input.states import State, from_real, leading, to_real, unflatten
 from .._memory.grid import Grid
-from .._simulate.accumulator import Fold, Nodes
+from .._simulate.accumulator import Accumulator, Block
 from .._simulate.problem import Problem
 from ._base import (
     AbstractMeasure,
@@ -31,11 +31,11 @@ class Final(AbstractMeasure):
     def size(self, system: System) -> int:
         return system.size
 
-    def fold(self, problem: Problem, grid: Grid) -> Fold:
-        return Fold(
+    def accumulator(self, problem: Problem, grid: Grid) -> Accumulator:
+        return Accumulator(
             start=lambda y: y,
-            update=lambda _, nodes, ys: ys[-1],
-            finish=lambda y: unflatten(problem.member.y0, y.T),
+            update=lambda _, block: block.ys[-1],
+            finish=lambda y: unflatten(problem.system.y0, y.T),
         )
 
     def variables(self, values: Any, system: System, lead: int) -> Variables:
@@ -72,9 +72,9 @@ class Range(AbstractMeasure):
     def size(self, system: System) -> int:
         return 3 * system.size
 
-    def fold(self, problem: Problem, grid: Grid) -> Fold:
+    def accumulator(self, problem: Problem, grid: Grid) -> Accumulator:
         def as_states(parts: Array) -> PyTree[Array]:
-            return unflatten(problem.member.y0, from_real(parts, problem.y0).T)
+            return unflatten(problem.system.y0, from_real(parts, problem.y0).T)
 
         fold = extent_between(skipped_steps(self.transient, grid), grid.steps)
         return fold.then(lambda extent: jax.tree.map(as_states, extent))
@@ -99,14 +99,15 @@ class Range(AbstractMeasure):
         )
 
 
-def extent_between(after: Any, last: Any) -> Fold:
+def extent_between(after: Any, last: Any) -> Accumulator:
     """The `Extent` of the real parts of the flat state, over some of the nodes."""
 
     def start(y: State) -> tuple[Array, Extent]:
         zeros = jnp.zeros_like(to_real(y))
         return jnp.zeros((), jnp.int32), Extent(zeros, zeros + jnp.inf, zeros - jnp.inf)
 
-    def update(value: tuple[Array, Extent], nodes: Nodes, ys: Array) -> Any:
+    def update(value: tuple[Array, Extent], block: Block) -> Any:
+        nodes, ys = block.nodes, block.ys
         (count, old), parts = value, jax.vmap(to_real)(ys)
         inside = leading((nodes > after) & (nodes <= last), parts.ndim)
         count += inside.sum(dtype=jnp.int32)
@@ -118,4 +119,4 @@ def extent_between(after: Any, last: Any) -> Fold:
             jnp.maximum(old.max, jnp.where(inside, parts, -jnp.inf).max(0)),
         )
 
-    return Fold(start, update, lambda value: value[1])
+    return Accumulator(start, update, lambda value: value[1])

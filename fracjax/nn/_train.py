@@ -9,13 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax.core import Tracer
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from .._input.checks import check_fits, read_count
 from .._input.functions import check_signature
-from .._jax.programs import current_values
-from .._jax.tracers import concrete
+from .._jax.tracers import concrete, is_traced
 from .._output.progress import late_bar
 from ._descent import Descent, Loss, State
 from ._inputs import read_data, read_key, sample_count, with_columns_of
@@ -86,8 +84,7 @@ def train(
         _read_batch_size(batch_size, sample_count(data)),
         read_key(jax.random.key(0) if key is None else key),
     )
-    with current_values(model, loss):
-        training = _follow(descent, descent.start(weights), epochs, progress)
+    training = _follow(descent, descent.start(weights), epochs, progress)
     if throw:
         report_failure(training)
     return training
@@ -114,7 +111,7 @@ def _follow(descent: Descent, state: State, epochs: int, progress: bool) -> Trai
 
 def _stretches(descent: Descent, state: State, epochs: int) -> Iterator[Stretch]:
     """Compiled calls, each as many epochs long as will end soon."""
-    if isinstance(_nothing(), Tracer):  # Under `jit` there is no host loop.
+    if is_traced(_nothing()):  # Under `jit` there is no host loop.
         yield descent.advance(state, 0, jnp.ones(epochs, bool))
         return
     done, count = 0, 1

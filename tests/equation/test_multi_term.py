@@ -122,4 +122,4 @@ def test_bad_equation(orders, coefficients, initial, message):
 def test_traced_orders_are_refused_with_the_way_round():
     with pytest.raises(TypeError, match=r"replace\(order="):
         jax.jit(damped)(1.5)
-    assert jax.jit(lambda c: damped(damping=c))(0.7).f.coefficients[1] == 0.7
+    assert jax.jit(lambda c: damped(damping=c))(0.7).left_side.coefficients[1] == 0.7

@@ -77,7 +77,7 @@ SMALL = {name: fj.System(FIELDS[name], np.ones(4), 0.8, 1.0) for name in USUAL}
 )
 @pytest.mark.parametrize("name", [*USUAL, "delay"])
 def test_usual_fields_keep_their_gradient_in_kernels(name, solver, monkeypatch):
-    judge, refused = kernel._emittable_equation, []
+    judge, refused = kernel._emittable_site, []
 
     def recorded(equation, in_loop):
         if not judge(equation, in_loop):
@@ -87,7 +87,7 @@ def test_usual_fields_keep_their_gradient_in_kernels(name, solver, monkeypatch):
     def end(system):
         return fj.solve(system, 1, 0.01, solver=solver).ys[-1].sum()
 
-    monkeypatch.setattr(kernel, "_emittable_equation", recorded)
+    monkeypatch.setattr(kernel, "_emittable_site", recorded)
     jax.jit(jax.grad(end)).lower(SMALL.get(name, fj.systems.hopfield())).compile()
     assert refused == []
 

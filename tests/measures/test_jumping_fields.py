@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import fracjax as fj
 from fracjax._memory.grid import fresh_grid
 from fracjax._simulate.crossings import field_may_jump
-from fracjax._simulate.problem import single_problem
+from fracjax._simulate.problem import Problem
 from fracjax.measures import Final, Lyapunov
 
 pytestmark = pytest.mark.slow
@@ -115,7 +115,7 @@ def test_chuas_diode_may_be_written_with_comparisons(x64):
 )
 def test_a_field_with_no_switch_on_the_state_is_not_watched(system):
     grid = fresh_grid(0, 1, 0.1, system.max_delay)
-    assert not field_may_jump(single_problem(system), grid)
+    assert not field_may_jump(Problem(system), grid)
 
 
 def test_stability_is_refused_at_the_jump_alone():

@@ -46,7 +46,7 @@ def on_one_host():
 
 def on_two_hosts(folder, rank):
     own = folder / f"disk{rank}"
-    batching._CPU_LANES = 4 + rank  # Hosts need not be alike.
+    batching._CPU_MEMBERS = 4 + rank  # Hosts need not be alike.
     with pytest.raises(ValueError, match="different sweeps"):
         decay(start=rank + 1j)
     decay(own)

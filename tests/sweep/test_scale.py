@@ -135,7 +135,7 @@ def test_ctrl_c_neither_waits_nor_runs_the_queue(monkeypatch):
 
 def test_ctrl_c_hands_over_the_finished_members(monkeypatch):
     over = {"args": np.linspace(-1, 0, 30)}
-    monkeypatch.setattr("fracjax._jax.batching._CPU_LANES", 8)
+    monkeypatch.setattr("fracjax._jax.batching._CPU_MEMBERS", 8)
     whole = fj.sweep(relaxation(), over, 1, 0.1)
     monkeypatch.setattr(
         progress.Progress, "finish_chunk", lambda *_: signal.raise_signal(signal.SIGINT)

@@ -99,7 +99,7 @@ def save(*inputs, save=Store.save):
     os.kill(os.getpid(), signal.SIGKILL)
 Store.save = save
 from fracjax._jax import batching
-batching._CPU_LANES = 5
+batching._CPU_MEMBERS = 5
 run(sys.argv[1])
 """
 
@@ -124,7 +124,7 @@ def test_bifurcation_resumes_after_a_full_disk(tmp_path, monkeypatch, saved):
             raise OSError("No space left on device")
         save(*inputs)
 
-    monkeypatch.setattr("fracjax._jax.batching._CPU_LANES", 8)
+    monkeypatch.setattr("fracjax._jax.batching._CPU_MEMBERS", 8)
     with monkeypatch.context() as patch:
         patch.setattr(Store, "save", save_once)
         with pytest.raises(OSError, match="No space") as caught:

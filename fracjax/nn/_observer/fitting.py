@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
 
+from ..._jax.programs import compiled
 from .._train import train
 from .._training import Training, hand_over
 from .curve import curve_through
@@ -22,7 +23,7 @@ _POLISH = optax.lbfgs(memory_size=100)
 _PRIOR = 5.0  # One over the variance expected of a weight.
 
 
-@eqx.filter_jit
+@compiled
 def standardised(
     observer: "NARXObserver",
     data: Records,
