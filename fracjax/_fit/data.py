@@ -5,15 +5,21 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, PyTree
 
 from .._equation.reset import scheduled_times
 from .._equation.system import System, check_system
 from .._input.arrays import as_function
-from .._input.tables import Table, read_numbers, read_sigma, read_table
+from .._input.tables import read_numbers, read_table
 from .._jax.platform import rounding
 from .channels import outputs_of
 
+Table = Float[np.ndarray, "samples channels"]
+
+_UNMEASURED = (
+    "Fill the columns that were not measured with NaN, or say what was, as in "
+    "observe=lambda t, y, args: y[0]."
+)
 AT_JUMPS = (
     "at the time of a Reset, and so could be from before its jump or after. Move the "
     "time a little to the side that is meant."
@@ -117,7 +123,7 @@ def _read(
     check_system(system)
     ts = _times(ts, t0)
     like, names = outputs_of(system, observe)
-    values = read_table("ys", ys, len(ts), like, names)
+    values = read_table("ys", ys, len(ts), names, _UNMEASURED, like)
     if np.isinf(values).any():
         raise ValueError("ys holds infinity. Give finite data, and NaN for a gap.")
     if np.isnan(values).all():
@@ -167,3 +173,40 @@ def _times(ts: Any, t0: float) -> Float[np.ndarray, " samples"]:
     if ts.max() <= t0:
         raise ValueError(f"All of ts equal t0 = {t0:g}. Give data at later times.")
     return np.maximum(ts, t0)
+
+
+def read_sigma(sigma: Any, values: Table, like: PyTree, names: list[str]) -> Table:
+    """The relative error of each of the values."""
+    errors = np.real(_spread_errors(sigma, len(values), like, names))
+    errors = np.where(np.isnan(values), 1.0, errors)
+    wrong = ~((errors > 0) & (errors < np.inf))
+    if wrong.any():
+        raise ValueError(
+            f"sigma must be positive and finite, but is {errors[wrong][0]:g} in row "
+            f"{np.nonzero(wrong)[0][0]}. Use abs(ys) for relative errors, and make "
+            "a value NaN in ys to leave it out."
+        )
+    return errors
+
+
+def _spread_errors(sigma: Any, samples: int, like: PyTree, names: list[str]) -> Table:
+    """One number, one for each column or time, or one for each value, as a table."""
+    if hasattr(sigma, "keys") and set(sigma.keys()) <= set(names):
+        sigma = {
+            k: np.full(samples, v) if np.ndim(v) == 0 else v for k, v in sigma.items()
+        }
+    elif (
+        not isinstance(sigma, Mapping)
+        and (flat := read_numbers("sigma", sigma)).ndim < 2
+    ):
+        if flat.size == samples == len(names) > 1:
+            raise ValueError(
+                "sigma could be meant for each time or for each column, as there are "
+                f"{samples} of both. Give it the shape of ys."
+            )
+        return (
+            flat.reshape(1, -1)
+            if flat.size in (1, len(names))
+            else read_table("sigma", flat, samples, ["sigma"])
+        )
+    return read_table("sigma", sigma, samples, names, like=like)

@@ -7,8 +7,8 @@ therefore adds as much bias again, and that can be measured and taken off.
 
 import numpy as np
 
-from .._input.tables import Table
 from .box import Box, Vector
+from .data import Table
 from .linear import reduce
 from .misfit import smooth_share
 from .nudging import Nudging

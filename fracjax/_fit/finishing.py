@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._input.tables import Table
 from .._jax.platform import rounding
 from .box import Box, Vector
-from .data import Experiment
+from .data import Experiment, Table
 from .linear import reduce
 from .marquardt import Found
 from .misfit import unexplained

@@ -7,9 +7,9 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
-from .._input.tables import Table
 from .._simulate.problem import Problem
 from .box import Vector
+from .data import Table
 from .objective import Half, Objective, Point
 from .pull import Pull
 from .series import Rhythm, distinct, usual_gap

@@ -8,12 +8,11 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
-from .._input.tables import Table
 from .._jax.batching import widest_chunk
 from .._jax.platform import on_cpu
 from .._output.results import RESULTS
 from .box import Vector
-from .data import Experiment
+from .data import Experiment, Table
 from .pull import Pull
 from .simulation import Simulation, linearised
 from .stepping import Stepping

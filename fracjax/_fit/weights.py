@@ -3,8 +3,7 @@
 import numpy as np
 from jaxtyping import Float
 
-from .._input.tables import Table
-from .data import Experiment
+from .data import Experiment, Table
 from .objective import Objective, Point
 
 # A channel's own variance is trusted from this many values beyond the unknowns.

@@ -1,23 +1,44 @@
-"""Reading columns of numbers from arrays, frames and dicts, and their errors."""
+"""The one reader of tables: arrays, lists, data frames and dicts of columns.
+
+Plain numbers are read in double precision, whatever JAX's setting. Numbers that a
+transformation is tracing stay traced.
+"""
 
 import datetime
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Protocol, runtime_checkable
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Inexact, PyTree
+import numpy.typing as npt
+from jaxtyping import Array, Inexact, PyTree
 
-from .arrays import with_nan_for_gaps
+from .._jax.tracers import is_traced
+from .arrays import as_inexact, with_nan_for_gaps
 from .components import check_column_order
-
-Table = Float[np.ndarray, "samples channels"]
 
 _CLOCK_TYPES = np.datetime64, np.timedelta64, datetime.date, datetime.timedelta
 
 
-def read_numbers(name: str, value: Any) -> Inexact[np.ndarray, "..."]:
-    """Double precision, whatever JAX's setting, with NaN for each kind of gap."""
+@runtime_checkable
+class Frame(Protocol):
+    """What is asked of a data frame, so that pandas need not be imported."""
+
+    @property
+    def columns(self) -> Sequence[str]: ...
+
+    def __getitem__(self, labels: str | list[str], /) -> npt.ArrayLike: ...
+
+
+TableLike = npt.ArrayLike | Frame | Mapping[str, npt.ArrayLike]
+Numbers = np.ndarray | Array
+
+
+def read_numbers(name: str, value: object) -> Inexact[Numbers, "..."]:
+    """Return an array of any shape, with NaN for each kind of gap."""
+    if not isinstance(value, Mapping) and is_traced(value):
+        return as_inexact(name, value)
     cells = np.asarray(value, object if type(value) in (list, tuple) else None).flat[:1]
     if any(isinstance(cell, _CLOCK_TYPES) for cell in cells):
         raise TypeError(
@@ -34,88 +55,108 @@ def read_numbers(name: str, value: Any) -> Inexact[np.ndarray, "..."]:
 
 
 def read_table(
-    name: str, data: Any, samples: int, like: PyTree, names: list[str]
-) -> Table:
-    """One row for each time and one column for each of `names`."""
-    if _names_columns(data, names):
-        columns = dict.fromkeys(names, np.full((samples, 1), np.nan))
-        columns |= {key: _rows(name, data[key], samples, 1) for key in data}
-        return np.hstack(list(columns.values()))
-    leaves, structure = jax.tree.flatten(like)
+    name: str,
+    data: object,
+    samples: int,
+    names: Sequence[str],
+    remedy: str = "",
+    like: PyTree = None,
+) -> Inexact[Numbers, "samples columns"]:
+    """Return one row for each time and one column for each of `names`.
+
+    Labelled columns are matched by name. If all of `names` are there, any others are
+    ignored; if only some are, the rest are NaN. Columns with other labels go by order.
+
+    Args:
+        name: the argument that `data` was given as, for messages.
+        data: the table, of any kind that `TableLike` lists.
+        samples: how many times there are.
+        names: the columns that are wanted.
+        remedy: a sentence for the user whose table has too few columns or too many.
+        like: one row as a PyTree. The data may be a dict or tuple of that structure.
+    """
+    labels, wanted = _labels(data), set(names)
+    if labels and (wanted <= set(labels) or set(labels) <= wanted):
+        columns = _by_label(data, names)
+        gap = np.full(samples, np.nan)
+        return _joined([_rows(name, columns.get(n, gap), samples, 1) for n in names])
     if isinstance(data, Mapping | tuple) and type(data) is type(like):
+        leaves, structure = jax.tree.flatten(like)
         parts = zip(structure.flatten_up_to(data), leaves, strict=True)
-        return np.hstack([_rows(name, x, samples, leaf.size) for x, leaf in parts])
-    if isinstance(data, Mapping):
-        raise _unknown_columns(name, data, names)
+        return _joined([_rows(name, x, samples, leaf.size) for x, leaf in parts])
+    if isinstance(data, Mapping) or wanted & set(labels):
+        share = "only in part" if wanted & set(labels) else "nowhere"
+        raise ValueError(
+            f"{name} has the columns {labels}, which match {list(names)[:12]} {share}. "
+            "Keep only columns with those names, or pass a plain array in that order."
+        )
     if len(names) > 1 and (title := getattr(data, "name", None)) in names:
-        return read_table(name, {title: data}, samples, like, names)
-    if len(names) > 1 and set(getattr(data, "columns", ())) & set(names):
-        raise _unknown_columns(name, data, names)
-    check_column_order(name, getattr(data, "columns", ()), names)
-    return _rows(name, data, samples, len(names))
+        return read_table(name, {title: read_numbers(name, data)}, samples, names)
+    check_column_order(name, labels, names)
+    return _rows(name, data, samples, len(names), remedy)
 
 
-def _names_columns(data: Any, names: list[str]) -> bool:
-    labelled = isinstance(data, Mapping) or hasattr(data, "columns")
-    return labelled and set(data) <= set(names)
+def read_tables(
+    name: str,
+    data: object,
+    samples: int,
+    names: Sequence[str],
+    remedy: str = "",
+) -> Inexact[Numbers, "runs samples columns"]:
+    """Return one table or several at the same times, as `read_table`, on a new axis."""
+    if isinstance(data, list | tuple) and any(map(_labels, data)):
+        tables = [read_table(name, run, samples, names, remedy) for run in data]
+        return _joined(tables, axis=0).reshape(-1, samples, len(names))
+    if not _labels(data):
+        values, table = read_numbers(name, data), (samples, len(names))
+        shapes = [table, table[:1]] if len(names) == 1 else [table]
+        if values.shape[1:] in shapes:
+            return values.reshape(-1, *table)
+    return read_table(name, data, samples, names, remedy)[None]
 
 
-def _unknown_columns(name: str, data: Any, names: list[str]) -> Exception:
-    return ValueError(
-        f"{name} has the columns {list(data)}, but the model gives {names[:12]}. Keep "
-        "only columns with those names, or pass a plain array in that order."
-    )
+def with_columns_of(data: PyTree, other: PyTree) -> PyTree:
+    """Return `other`, with the columns of its frames in the order that `data` has."""
+    orders = [_labels(leaf) for leaf in jax.tree.leaves(data)]
+
+    def ordered(leaf: object) -> object:
+        if not isinstance(leaf, Frame):
+            return leaf
+        alike = [order for order in orders if set(order) == set(leaf.columns)]
+        return leaf[alike[0]] if alike and _labels(leaf) not in alike else leaf
+
+    return jax.tree.map(ordered, other) if any(orders) else other
 
 
-def _rows(name: str, data: Any, samples: int, width: int) -> Table:
+def _labels(data: object) -> list[str]:
+    """Return the labels of the columns, of which a plain array has none."""
+    if isinstance(data, Mapping):
+        return list(data)
+    return list(data.columns) if isinstance(data, Frame) else []
+
+
+def _by_label(data: object, names: Sequence[str]) -> dict[str, npt.ArrayLike]:
+    assert isinstance(data, Mapping | Frame)
+    return {label: data[label] for label in set(_labels(data)) & set(names)}
+
+
+def _rows(
+    name: str, data: object, samples: int, width: int, remedy: str = ""
+) -> Inexact[Numbers, "samples width"]:
     values = read_numbers(name, data)
+    shapes = f"{name} has shape {values.shape}, and must have shape {samples, width}"
     if values.shape[:1] != (samples,):
         turned = " Transpose it." * (values.ndim == 2 and values.shape[1] == samples)
         raise ValueError(
-            f"The lengths differ: ts has {samples} times, but {name} has shape "
-            f"{values.shape}. Give one row for each time.{turned}"
+            f"The lengths differ: ts has {samples} times, but {shapes}. Give one row "
+            f"for each time.{turned}"
         )
     if values.size != samples * width:
         raise ValueError(
-            f"{name} has shape {values.shape}, but the model gives {width} numbers at "
-            "each time. Fill the columns that were not measured with NaN, or say what "
-            "was, as in observe=lambda t, y, args: y[0]."
+            f"{shapes}, as the model gives {width} at each time. {remedy}".strip()
         )
     return values.reshape(samples, width)
 
 
-def read_sigma(sigma: Any, values: Table, like: PyTree, names: list[str]) -> Table:
-    """The relative error of each of the values."""
-    errors = np.real(_spread_errors(sigma, len(values), like, names))
-    errors = np.where(np.isnan(values), 1.0, errors)
-    wrong = ~((errors > 0) & (errors < np.inf))
-    if wrong.any():
-        raise ValueError(
-            f"sigma must be positive and finite, but is {errors[wrong][0]:g} in row "
-            f"{np.nonzero(wrong)[0][0]}. Use abs(ys) for relative errors, and make "
-            "a value NaN in ys to leave it out."
-        )
-    return errors
-
-
-def _spread_errors(sigma: Any, samples: int, like: PyTree, names: list[str]) -> Table:
-    """One number, one for each column or time, or one for each value, as a table."""
-    if hasattr(sigma, "keys") and set(sigma.keys()) <= set(names):
-        sigma = {
-            k: np.full(samples, v) if np.ndim(v) == 0 else v for k, v in sigma.items()
-        }
-    elif (
-        not isinstance(sigma, Mapping)
-        and (flat := read_numbers("sigma", sigma)).ndim < 2
-    ):
-        if flat.size == samples == len(names) > 1:
-            raise ValueError(
-                "sigma could be meant for each time or for each column, as there are "
-                f"{samples} of both. Give it the shape of ys."
-            )
-        return (
-            flat.reshape(1, -1)
-            if flat.size in (1, len(names))
-            else _rows("sigma", flat, samples, 1)
-        )
-    return read_table("sigma", sigma, samples, like, names)
+def _joined(parts: list[Numbers], axis: int = 1) -> Numbers:
+    return (jnp if is_traced(parts) else np).concatenate(parts, axis)

@@ -22,6 +22,7 @@ def estimates(*data, system=PAIR, **options):
     ("ts", "ys"),
     [
         (FRAME.index, FRAME),
+        (TS, FRAME.reset_index()),
         (pd.Series(TS), pd.DataFrame(BOTH, columns=["volts", "amps"])),
         (TS[:, None], FRAME.convert_dtypes()),
         (list(TS), BOTH.tolist()),
@@ -134,7 +135,7 @@ def test_the_figure_shows_the_data_the_fit_and_the_residuals():
         ({"ts": TS[1:]}, "lengths differ"),
         ({"ys": BOTH.T}, "Transpose"),
         ({"ys": BOTH[:, 0]}, "observe="),
-        ({"ys": FRAME.reset_index()}, "Keep only columns"),
+        ({"ys": FRAME[["a"]].reset_index()}, "Keep only columns"),
         ({"ts": np.where(TS == 1, np.nan, TS)}, "finite, but holds nan in row 20"),
         ({"ts": TS - 1}, "before t0"),
         ({"ts": TS + 2020}, "t0=2020 if at the first sample"),
