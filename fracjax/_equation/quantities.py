@@ -9,11 +9,11 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.core import Tracer
 from jaxtyping import PyTree
 
 from .._input.arrays import as_inexact, is_scalar
 from .._input.checks import Numeric
+from .._jax.tracers import is_traced
 from .orders import form_of
 
 Fields = dict[str, PyTree]
@@ -144,7 +144,7 @@ def _set_element(name: str, array: Numeric, keys: list[str], value: PyTree) -> P
             f"{value.shape}. Give a value of its own shape."
         )
     dtype = jnp.result_type(array, value)
-    if isinstance(array, Tracer) or isinstance(value, Tracer):
+    if is_traced((array, value)):
         return jnp.asarray(array, dtype).at[index].set(value)
     # In NumPy the result stays concrete under `jit`, and nothing is compiled.
     changed = np.array(array, dtype)

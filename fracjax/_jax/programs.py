@@ -6,8 +6,9 @@ takes megabytes and dozens of memory mappings, of which Linux allows 65,530.
 
 import dataclasses
 import functools
+import logging
 from collections.abc import Callable, Hashable, Iterable
-from typing import Generic, NamedTuple, ParamSpec, TypeVar
+from typing import Generic, NamedTuple, NoReturn, ParamSpec, TypeVar
 
 import jax
 import numpy as np
@@ -119,3 +120,17 @@ def _program(
 
     run.__name__ = function.__name__
     return jax.jit(run, compiler_options=None if inner else _WIDE_VECTORS)
+
+
+class _Abandoned(Exception):
+    """Raised by a callback, to end the program that called it."""
+
+
+def abandon_program() -> NoReturn:
+    """From inside a callback, end the running program without JAX logging a fault."""
+    logging.getLogger("jax._src.debugging").addFilter(_is_a_fault)
+    raise _Abandoned
+
+
+def _is_a_fault(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and record.exc_info[0] is _Abandoned)

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import logging
 import threading
 from collections.abc import Callable
 from typing import Any, Self
@@ -11,6 +10,8 @@ import jax
 import numpy as np
 from jaxtyping import Array
 from tqdm.auto import tqdm
+
+from .._jax.programs import abandon_program
 
 _QUIET_SECONDS = 2.0
 _LONG_CHUNK = 10**8  # Values stepped in about a second on one core.
@@ -24,10 +25,6 @@ _tickets = itertools.count()
 def late_bar(shown: bool, **options: Any) -> tqdm:
     """A bar that appears only once the work has taken a while."""
     return tqdm(delay=_QUIET_SECONDS, disable=not shown, **options)
-
-
-class _Abandoned(Exception):
-    """Ends a running chunk whose sweep has been interrupted."""
 
 
 class Progress:
@@ -50,7 +47,7 @@ class Progress:
         _open[self._number] = self
         return self
 
-    def __exit__(self, *_: Any) -> None:
+    def __exit__(self, *_: object) -> None:
         del _open[self._number]
         self._bar.close()
 
@@ -68,16 +65,10 @@ def reporter(ticket: Array | None) -> Callable[[float], None] | None:
 
     def advance(share: float, ticket: Array) -> None:
         if (bar := _open.get(int(ticket))) is None:
-            # JAX logs whatever a callback raises, and this is no fault.
-            logging.getLogger("jax._src.debugging").addFilter(_is_a_fault)
-            raise _Abandoned
+            abandon_program()
         bar._advance(share)
 
     def report(share: float) -> None:
         jax.debug.callback(functools.partial(advance, share), ticket)
 
     return None if ticket is None else report
-
-
-def _is_a_fault(record: logging.LogRecord) -> bool:
-    return not (record.exc_info and record.exc_info[0] is _Abandoned)

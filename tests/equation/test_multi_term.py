@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import mpmath
 import numpy as np
 import pytest
 from jax.scipy.special import gamma
@@ -53,6 +54,17 @@ def test_nonlinear_right_hand_side_with_a_manufactured_solution(orders):
     initial = [1] + [0] * (int(np.ceil(a.max())) - 1)
     sol = fj.solve(fj.multi_term(f, orders, c, initial), 1)
     assert_allclose(sol.ys[:, 0], exact(sol.ts), rtol=1e-8)
+
+
+def test_a_replaced_right_side_keeps_the_left_side():
+    system = fj.multi_term(lambda t, y, _: -y, [0.9, 0.4], [1, 1], [1.0])
+    changed = system.replace(f=lambda t, y, _: -2 * y)
+
+    def transform(s):
+        return (s**-0.1 + s**-0.6) / (s**0.9 + s**0.4 + 2)
+
+    exact = float(mpmath.invertlaplace(transform, 1))
+    assert_allclose(fj.solve(changed, 1, 1e-3).ys[-1, 0], exact, rtol=1e-3)
 
 
 def test_array_valued_unknown():

@@ -1,8 +1,11 @@
 """A function gives results for the variables as they are now, as plain Python would."""
 
+import collections
 import dataclasses
 import functools
+import gc
 import random
+import sys
 import types
 from typing import NamedTuple
 
@@ -17,7 +20,8 @@ from numpy.testing import assert_allclose
 from scipy.interpolate import CubicSpline
 
 import fracjax as fj
-from fracjax._jax.programs import current_values
+from fracjax._equation.system import read_system
+from fracjax._jax import programs
 
 level = 1.0
 
@@ -82,17 +86,14 @@ def test_every_verb_follows_a_global(monkeypatch, verb):
         assert_allclose(VERBS[verb](), value, rtol=1e-3)
 
 
-@pytest.fixture
-def clearings(monkeypatch):
-    calls = []
-    monkeypatch.setattr(jax, "clear_caches", lambda: calls.append(None))
-    return calls
+@programs.compiled
+def field_and_slope(system):
+    return jax.value_and_grad(lambda y: system.f(0.0, y, system.args))(system.y0)
 
 
-def use(f):
-    """What a verb does, without the compiling."""
-    with current_values(f):
-        f()
+def as_compiled(system):
+    """What a verb does with a field, in a program that takes no time to compile."""
+    return field_and_slope(read_system(system))
 
 
 @dataclasses.dataclass(slots=True)
@@ -128,76 +129,166 @@ class Leak(eqx.Module):
         return level
 
 
+class Grid(NamedTuple):
+    columns: float
+
+
 def rate_of(settings):
     return settings.rate
+
+
+def imported_rate():
+    import settings_of_a_test
+
+    return settings_of_a_test.rate
 
 
 def ways_to_read():
     """Functions, each with something that changes what it gives."""
     table, matrix, rates = {"k": [1, 2]}, np.eye(2), pd.DataFrame({"k": [1.0]})
     tank, settings = Tank(), types.SimpleNamespace(rate=1)
-    module = types.ModuleType("settings")
-    module.rate = 1
+    module = sys.modules["settings_of_a_test"] = types.ModuleType("settings")
+    module.rate, queue = 1, collections.deque([1.0])
     held = {"array": jnp.ones(2), "function": jnp.sin, "signal": fj.Signal([0], [1])}
     held["spline"], cistern = CubicSpline([0, 1], [0, 1]), Cistern()
+    held["grid"] = Grid(1.0)
 
     def level_up():
         globals()["level"] += 1
+
+    def double(holder):
+        return lambda: setattr(holder, "rate", 2)
+
+    def hold(**new):
+        return lambda: held.update(new)
 
     return {
         "dict": (lambda: table["k"][1], lambda: table["k"].reverse()),
         "array": (lambda: matrix[0, 1], lambda: matrix.fill(3)),
         "frame": (lambda: rates["k"][0], lambda: rates.update({"k": [2.0]})),
-        "method": (tank.field, lambda: setattr(tank, "rate", 2)),
-        "helper": (lambda: rate_of(settings), lambda: setattr(settings, "rate", 2)),
-        "module": (lambda: module.rate, lambda: setattr(module, "rate", 2)),
-        "default": (lambda k=table: k["k"], lambda: table["k"].append(3)),
+        "deque": (lambda: queue[0], lambda: queue.appendleft(2.0)),
+        "method": (tank.field, double(tank)),
+        "astuple": (lambda: dataclasses.astuple(tank)[0], double(tank)),
+        "vars": (lambda: vars(settings)["rate"], double(settings)),
+        "globals": (lambda: globals()["lev" + "el"], level_up),
+        "helper": (lambda: rate_of(settings), double(settings)),
+        "module": (lambda: module.rate, double(module)),
+        "import": (imported_rate, double(module)),
+        "default": (lambda k=table: k["k"][-1], lambda: table["k"].append(3)),
         "partial": (functools.partial(constant, 0, 0, 0), level_up),
-        "jitted": (jax.jit(lambda: level), level_up),
         "nested": (lambda: sum(level for _ in range(2)), level_up),
-        "parent": (cistern.field, lambda: setattr(cistern, "rate", 2)),
+        "parent": (cistern.field, double(cistern)),
         "named tuple": (Inflow(0.5), level_up),
+        "columns": (lambda: held["grid"].columns, hold(grid=Grid(2.0))),
+        "whole dict": (lambda: len(dict(**table)), lambda: table.update(other=1)),
+        "Equinox": (Leak(), level_up),
+        "JAX array": (lambda: held["array"][0], hold(array=jnp.zeros(2))),
+        "function": (lambda: held["function"](1.0), hold(function=jnp.cos)),
         "new object": (
             lambda: held["spline"](0),
-            lambda: held.update(spline=CubicSpline([0, 1], [2, 3])),
+            hold(spline=CubicSpline([0, 1], [2, 3])),
         ),
-        "whole dict": (lambda: dict(**table), lambda: table.update(other=1)),
-        "Equinox": (Leak(), level_up),
-        "JAX array": (lambda: held["array"], lambda: held.update(array=jnp.zeros(2))),
-        "function": (lambda: held["function"], lambda: held.update(function=jnp.cos)),
-        "signal": (
-            lambda: held["signal"](0),
-            lambda: held.update(signal=fj.Signal([0], [2])),
-        ),
+        "signal": (lambda: held["signal"](0), hold(signal=fj.Signal([0], [2]))),
     }
 
 
 @pytest.mark.parametrize("way", ways_to_read())
-def test_a_change_is_seen_however_it_is_read(monkeypatch, clearings, way):
+def test_a_change_is_seen_however_it_is_read(monkeypatch, way):
     set_level(monkeypatch, 1.0)
-    f, change = ways_to_read()[way]
-    use(f), use(f)
-    assert not clearings
+    read, change = ways_to_read()[way]
+    system, before = fj.System(lambda t, y, _: y * read(), 1.0, 0.5), read()
+    assert as_compiled(system)[0] == before
     change()
-    use(f), use(f)
-    assert len(clearings) == 1
+    assert as_compiled(system)[0] == read() != before
 
 
-def test_what_is_not_read_costs_no_compilation(monkeypatch, clearings):
+SHAPE = Grid(2.0)
+
+
+def test_a_global_tuple_with_columns_is_no_table():
+    assert_allclose(end(fj.System(lambda t, y, _: SHAPE.columns, 0, 1)), 2)
+
+
+def scaled(y):
+    return level * y
+
+
+@jax.custom_jvp
+def with_own_slope(y):
+    return y
+
+
+with_own_slope.defjvp(lambda ys, dys: (ys[0], level * dys[0]))
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [
+        jax.jit(scaled),
+        lambda y: jax.lax.cond(y > 0, scaled, jnp.sin, y),
+        with_own_slope,
+    ],
+    ids=["jit", "cond", "custom_jvp"],
+)
+def test_a_change_is_seen_where_jax_keeps_an_older_trace(monkeypatch, inner):
+    system = fj.System(lambda t, y, _: inner(y), 1.0, 0.5)
+    for value in 1.0, 3.0, 1.0:
+        set_level(monkeypatch, value)
+        assert as_compiled(system)[1] == value
+
+
+def test_a_change_leaves_the_users_own_programs_compiled(monkeypatch, compilations):
+    users, system = jax.jit(lambda x: x + 1), fj.System(constant, 1.0, 0.5)
+    for value in 1.0, 3.0:
+        set_level(monkeypatch, value)
+        as_compiled(system)
+        users(1.0)
+    assert sum("lambda" in name for name in compilations) == 1
+
+
+def test_what_is_not_read_costs_no_compilation(monkeypatch, compilations):
     tank, args, calls = Tank(), types.SimpleNamespace(level=1), []
     state = {"k": 1, "runs": []}
 
-    def f():
+    def f(t, y, _):
         calls.append(None)
-        return tank.field() * args.level * state["k"]
+        return tank.field() * args.level * state["k"] * y
 
+    system = fj.System(f, 1.0, 0.5)
+    as_compiled(system)
+    compilations.clear()
     for value in range(3):
-        use(f)
         set_level(monkeypatch, value)
         tank.result = value
-        calls.clear()
         state["runs"].append(value)
-    assert not clearings
+        as_compiled(system)
+    assert compilations == []
+
+
+def decaying_at(rate):
+    return fj.System(lambda t, y, _: -rate * y, 1.0, 1.0)
+
+
+def test_equal_code_shares_a_program(compilations):
+    first = end(decaying_at(0.25))
+    compilations.clear()
+    assert end(decaying_at(0.25)) == first
+    assert compilations == []
+
+
+def test_the_oldest_programs_are_let_go(monkeypatch):
+    few = functools.lru_cache(maxsize=2)(programs._program.__wrapped__)
+    monkeypatch.setattr(programs, "_program", few)
+
+    def alive():
+        gc.collect()
+        return len(jax.devices("cpu")[0].client.live_executables())
+
+    counts = []
+    for rate in range(1, 7):
+        assert as_compiled(decaying_at(rate))[0] == -rate
+        counts.append(alive())
+    assert counts[-1] <= counts[1]
 
 
 @pytest.mark.parametrize(

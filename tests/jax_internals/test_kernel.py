@@ -34,8 +34,8 @@ FIELDS = {
 
 
 def results(field):
-    # A new function each time, so that nothing comes from the compilation cache.
-    system = fj.System(lambda *inputs: field(*inputs), [0.1, 0.4, 0.3, 0.2], 0.8, 1.0)
+    jax.clear_caches()  # Or the second call would reuse the programs of the first.
+    system = fj.System(field, [0.1, 0.4, 0.3, 0.2], 0.8, 1.0)
 
     def end(k):
         return fj.solve(system.replace(args=k), 0.5, 0.01).ys[-1].sum()
@@ -79,9 +79,9 @@ SMALL = {name: fj.System(FIELDS[name], np.ones(4), 0.8, 1.0) for name in USUAL}
 def test_usual_fields_keep_their_gradient_in_kernels(name, solver, monkeypatch):
     judge, refused = kernel._emittable_site, []
 
-    def recorded(equation, in_loop):
-        if not judge(equation, in_loop):
-            refused.append(equation.primitive.name)
+    def recorded(site):
+        if not judge(site):
+            refused.append(site.name)
         return not refused
 
     def end(system):

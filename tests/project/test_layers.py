@@ -46,3 +46,13 @@ def test_no_import_points_up():
         if depth[name] < depth[owner(path)]
     ]
     assert upward == []
+
+
+def test_only_one_folder_knows_the_internals_of_jax():
+    internal = r"jax\.(_src|core|extend|interpreters|__version_info)|\.eqns\b|xla_"
+    knowing = {
+        owner(path)
+        for path in SOURCES
+        if re.search(internal, path.read_text(encoding="utf-8"))
+    }
+    assert knowing == {"_jax"}
