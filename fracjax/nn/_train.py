@@ -1,8 +1,6 @@
 """Training any Equinox model with Optax: the request, and the loop on the host."""
 
-import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable
 
 import equinox as eqx
 import jax
@@ -11,31 +9,29 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
+from .._fit.descent import Losses, descend, pin_optimiser
+from .._input.arrays import as_function
 from .._input.checks import check_fits, read_count
 from .._input.functions import check_signature
 from .._jax.tracers import concrete, is_traced
+from .._jax.variables import is_from_library
 from .._output.progress import late_bar
-from ._descent import Descent, Loss, State
+from ._epochs import Epochs, Loss, ModelLoss, State, Weights
 from ._inputs import read_data, read_key, sample_count, with_columns_of
 from ._training import Training, hand_over, report_failure
 
-# The state after a compiled call, and the two losses of each epoch that it ran.
-Stretch = tuple[State, Float[Array, "epochs 2"]]
-
 _ADAM = optax.adam(1e-3)
-_SLOTS = 256  # The most epochs in one compiled call.
-_STRETCH_SECONDS = 0.2  # What Ctrl-C may lose, unless one epoch takes longer.
 
 
 def train(
-    model: Any,
-    data: Any,
+    model: PyTree,
+    data: PyTree,
     *,
     loss: Loss | None = None,
     optimiser: optax.GradientTransformation = _ADAM,
     epochs: int = 100,
     batch_size: int | None = None,
-    validation: Any = None,
+    validation: PyTree = None,
     key: PRNGKeyArray | None = None,
     progress: bool = True,
     throw: bool = True,
@@ -73,96 +69,79 @@ def train(
     """
     epochs = read_count("epochs", epochs)
     check_fits(f"The history of {epochs:,} epochs", 16 * epochs, "Train for fewer.")
-    weights, fixed = _split(model)
+    trained = _trainable(model)
+    weights = _read_weights(model, trained)
     validation, data = with_columns_of(data, validation), read_data("data", data)
-    descent = Descent(
-        fixed,
-        _read_loss(loss, model),
-        _read_optimiser(optimiser),
-        data,
-        None if validation is None else read_data("validation", validation),
-        _read_batch_size(batch_size, sample_count(data)),
-        read_key(jax.random.key(0) if key is None else key),
+    objective = ModelLoss(
+        model, _read_loss(loss, model), tuple(jax.tree.leaves(trained))
     )
-    training = _follow(descent, descent.start(weights), epochs, progress)
+    pinned_optimiser, moments = pin_optimiser(_read_optimiser(optimiser), weights)
+    validation = None if validation is None else read_data("validation", validation)
+    batch_size = _read_batch_size(batch_size, sample_count(data))
+    key = read_key(jax.random.key(0) if key is None else key)
+    pinned_loss = objective.pinned(data, batch_size)
+    descent = Epochs(pinned_loss, pinned_optimiser, data, validation, batch_size, key)
+    start = descent.start(jax.tree.leaves(weights), moments)
+    training = _run(descent, start, epochs, progress, objective.model_with)
     if throw:
         report_failure(training)
     return training
 
 
-def _follow(descent: Descent, state: State, epochs: int, progress: bool) -> Training:
+def _run(
+    descent: Epochs,
+    state: State,
+    epochs: int,
+    progress: bool,
+    model_with: Callable[[Weights], PyTree],
+) -> Training:
     """Run the epochs, and hand over those finished if they are cut short."""
-    history, stretches = [], _stretches(descent, state, epochs)
-    bar = late_bar(progress, total=epochs, unit="epoch")
+    history: list[Losses] = []
+
+    def so_far() -> Training:
+        losses, held_out = _padded(history, epochs)
+        held_out = None if descent.validation is None else held_out
+        model = model_with(state.weights)
+        return Training(model, losses, held_out, state.epochs, state.running)
+
     try:
-        with bar:
-            for stretch in stretches:
-                state, losses = stretch
+        with late_bar(progress, total=epochs, unit="epoch") as bar:
+            for reached in descend(descent, state, epochs):
+                state, losses = reached
                 history.append(losses)
                 if (seen := concrete(losses)) is not None:
                     bar.set_postfix(loss=seen[-1, 0], refresh=False)
                 bar.update(len(losses))
     except (KeyboardInterrupt, Exception) as stop:
         if history or isinstance(stop, KeyboardInterrupt):
-            hand_over(stop, _result(descent, state, history, epochs))
+            hand_over(stop, so_far())
         raise
-    return _result(descent, state, history, epochs)
+    return so_far()
 
 
-def _stretches(descent: Descent, state: State, epochs: int) -> Iterator[Stretch]:
-    """Compiled calls, each as many epochs long as will end soon."""
-    if is_traced(_nothing()):  # Under `jit` there is no host loop.
-        yield descent.advance(state, 0, jnp.ones(epochs, bool))
-        return
-    done, count = 0, 1
-    while count and not _has_failed(state):
-        began = time.perf_counter()
-        wanted = jnp.arange(_SLOTS) < count
-        state, losses = descent.advance(state, np.int32(done), wanted)
-        jax.block_until_ready(losses)
-        yield state, losses[:count]
-        done += count
-        fitting = int(count * _STRETCH_SECONDS / (time.perf_counter() - began))
-        count = min(max(fitting, 1), _SLOTS, epochs - done)
-
-
-@jax.jit
-def _nothing() -> Array:
-    """A tracer under `jit`, but concrete under a bare `vmap` or `grad`."""
-    return jnp.zeros(())
-
-
-def _has_failed(state: State) -> bool:
-    ok = concrete(state.ok)
-    return ok is not None and not ok
-
-
-def _result(
-    descent: Descent, state: State, history: list[Array], epochs: int
-) -> Training:
+def _padded(history: list[Losses], epochs: int) -> list[Float[Array, " epochs"]]:
+    """The losses in training and in validation, with NaN for epochs not run."""
     missing = np.full((epochs - sum(map(len, history)), 2), np.nan)
-    losses, held_out = jnp.concatenate([*history, missing]).T
-    model = eqx.combine(state.weights, descent.fixed)
-    held_out = None if descent.validation is None else held_out
-    return Training(model, losses, held_out, state.epochs, state.ok)
+    library = jnp if is_traced(history) else np  # JAX would compile for each history.
+    return [jax.device_put(x) for x in library.concatenate([*history, missing]).T]
 
 
-def _split(model: Any) -> tuple[PyTree[Array], Any]:
-    """The arrays to train, and the rest of the model."""
-    weights, fixed = eqx.partition(model, _trainable(model))
+def _read_weights(model: PyTree, trained: PyTree[bool]) -> PyTree[Array]:
+    """The model with its trained arrays alone."""
+    weights = eqx.filter(model, trained)
     if not jax.tree.leaves(weights):
         raise ValueError(
             f"model, a {type(model).__name__}, has nothing to train. Hold its weights "
             "as floating-point arrays, such as jnp.array(1.0), not as Python numbers."
         )
-    return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), weights), fixed
+    return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), weights)
 
 
-def _trainable(tree: Any) -> PyTree[bool]:
-    def is_inner(node: Any) -> bool:
+def _trainable(tree: PyTree) -> PyTree[bool]:
+    def is_inner(node: PyTree) -> bool:
         return node is not tree and isinstance(node, eqx.Module)
 
-    def mark(path: tuple[Any, ...], node: Any) -> PyTree[bool]:
+    def mark(path: tuple[object, ...], node: PyTree) -> PyTree[bool]:
         if path and getattr(path[0], "name", None) in frozen:
             return jax.tree.map(lambda _: False, node)
         return _trainable(node) if is_inner(node) else eqx.is_inexact_array(node)
@@ -176,22 +155,22 @@ def _trainable(tree: Any) -> PyTree[bool]:
     return jax.tree.map_with_path(mark, tree, is_leaf=is_inner)
 
 
-def _read_loss(loss: Loss | None, model: Any) -> Loss:
+def _read_loss(loss: Loss | None, model: PyTree) -> Loss:
     if loss is None and not hasattr(model, "loss"):
         raise TypeError(
             f"A {type(model).__name__} has no method loss(batch). Pass loss=, a "
             "function loss(model, batch) that returns one number."
         )
-    loss = _own_loss if loss is None else loss
+    loss = _loss_method if loss is None else loss
     check_signature("loss", loss, "model, batch")
-    return loss
+    return loss if is_from_library(loss) else as_function(loss)
 
 
-def _own_loss(model: Any, batch: PyTree[Array]) -> Float[Array, ""]:
+def _loss_method(model: PyTree, batch: PyTree[Array]) -> Float[Array, ""]:
     return model.loss(batch)
 
 
-def _read_optimiser(optimiser: Any) -> optax.GradientTransformation:
+def _read_optimiser(optimiser: object) -> optax.GradientTransformation:
     if not isinstance(optimiser, optax.GradientTransformation):
         raise TypeError(
             f"optimiser must be made by Optax, as in optax.adam(1e-3), but is "

@@ -185,7 +185,7 @@ def test_members_compile_the_loop_once(caplog):
 
     with jax.log_compiles():
         jax.vmap(fit)(jnp.ones(7))
-    assert caplog.text.count("Compiling jit(advance)") == 1
+    assert caplog.text.count("Compiling jit(_iterations)") == 1
 
 
 def test_more_epochs_do_not_compile_the_loop_again():
