@@ -29,7 +29,7 @@ from ._solvers.pece import PECE
 from ._solvers.trapezoid import Trapezoid
 from ._stability.boundary import stability_boundary
 from ._stability.equilibria import equilibria
-from ._stability.verdict import Stability, stability
+from ._stability.stability import Stability, stability
 from ._sweep.basins import Basins, basins
 from ._sweep.bifurcation import bifurcation
 from ._sweep.continuation import Continuation, continuation

@@ -4,33 +4,34 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy
+from jaxtyping import ArrayLike, PyTree
 
 from .._equation.system import System, read_system
-from .branch import Branch, BranchEnds
-from .linearise import check_autonomous, linearise
-from .spectrum import spectrum
-from .steady import Steady
-from .verdict import MARGINAL, verdict_of
+from .._jax.platform import rounding
+from .characteristic.spectrum import Verdict, spectrum
+from .linearisation import linearise
+from .steady.branch import Branch, BranchEnds
+from .steady.time_dependence import check_autonomous
 
 
-class _Reading(NamedTuple):
+class _Sample(NamedTuple):
     """The verdict at one value, and a number that passes through 0 as it changes."""
 
     value: float
-    verdict: str
+    verdict: Verdict
     growth: float
 
 
-Reader = Callable[[float], _Reading]
+Sampler = Callable[[float], _Sample]
 
 
 def stability_boundary(
     system: System,
-    point: Any,
+    point: PyTree[ArrayLike],
     name: str,
     bracket: tuple[float, float],
     *,
@@ -46,29 +47,38 @@ def stability_boundary(
             `"delay"` or an entry of `args`.
         bracket: `(low, high)`. The two ends may have the same verdict.
         samples: at how many values to look first. More find narrower windows.
+
+    Returns:
+        The critical value. It is an error if the verdict does not change.
+
+    Example:
+        In logistic growth, zero loses its stability as the capacity turns positive.
+
+        ```pycon
+        >>> def logistic(t, y, capacity):
+        ...     return y * (capacity - y)
+        >>> system = fj.System(logistic, y0=1.0, order=0.5, args=3.0)
+        >>> abs(fj.stability_boundary(system, 0, "args", (-1, 2))) < 1e-10
+        True
+
+        ```
     """
     ends = _read_bracket(bracket)
-    system = read_system(system)
-    return _first_change(Branch(system, point, name, ends), name, ends, samples)
-
-
-def _first_change(
-    branch: Branch, name: str, ends: tuple[float, float], samples: int
-) -> float:
-    values, cut_short = _reachable(branch, _grid(*ends, samples))
+    branch = Branch(read_system(system), point, name, ends)
+    values, branch_end = _reachable(branch, _grid(*ends, samples))
     for value in (values[0], values[-1]):
-        check_autonomous(branch.steady(value), branch.at(value))
-    read = functools.cache(functools.partial(_read, branch))
-    for before, after in _changes(read, values):
-        return _critical(read, before, after, branch.steady(values[0]))
-    raise cut_short or ValueError(
-        f"The equilibrium is {read(values[0]).verdict} for every {name} from "
+        check_autonomous(branch.field(value), branch.at(value))
+    sample_at = functools.cache(functools.partial(_sample, branch))
+    for before, after in _changes(sample_at, values):
+        return _critical(sample_at, before, after)
+    raise branch_end or ValueError(
+        f"The equilibrium is {sample_at(values[0]).verdict} for every {name} from "
         f"{ends[0]:g} to {ends[1]:g}, so no boundary lies there. Give a wider bracket, "
         "or more samples if the verdict may change within a narrow window."
     )
 
 
-def _read_bracket(bracket: Any) -> tuple[float, float]:
+def _read_bracket(bracket: tuple[float, float]) -> tuple[float, float]:
     try:
         low, high = map(float, bracket)
     except (TypeError, ValueError):
@@ -93,78 +103,78 @@ def _grid(low: float, high: float, samples: int) -> list[float]:
 
 def _reachable(
     branch: Branch, grid: list[float]
-) -> tuple[list[float], Exception | None]:
-    """The values at which the equilibrium exists, and the complaint if not at all."""
-    below = [value for value in reversed(grid) if value < branch.anchor]
-    reached, complaint = set(), None
+) -> tuple[list[float], BranchEnds | None]:
+    """The values at which the equilibrium exists, and where it ends, if it does."""
+    below = [value for value in reversed(grid) if value < branch.start]
+    reached, branch_end = set(), None
     for side in (below, grid[len(below) :]):
         try:
             for value in side:
                 branch.at(value)
         except BranchEnds as end:
             # At the fold itself a root is zero, which is no crossing: stop short of it.
-            complaint, last = end, end.value + 1e-5 * (branch.anchor - end.value)
-            low, high = sorted((branch.anchor, last))
-            side = [
-                v
-                for v in (*side, last)
-                if max(low, grid[0]) <= v <= min(high, grid[-1])
-            ]
+            branch_end, last = end, end.value + 1e-5 * (branch.start - end.value)
+            low, high = sorted((branch.start, last))
+            low, high = max(low, grid[0]), min(high, grid[-1])
+            side = [value for value in (*side, last) if low <= value <= high]
         reached.update(side)
-    if complaint and not reached:
-        raise complaint
-    return sorted(reached), complaint
+    if branch_end and not reached:
+        raise branch_end
+    return sorted(reached), branch_end
 
 
-def _read(branch: Branch, value: float) -> _Reading:
-    steady = branch.steady(value)
-    linear = linearise(steady, branch.at(value), blur=16 * steady.eps)
+def _sample(branch: Branch, value: float) -> _Sample:
+    field = branch.field(value)
+    linear = linearise(field, branch.at(value), error=16 * field.eps)
     found = spectrum(linear)
     # A pair crosses as its angle becomes a right one, but a real root jumps from side
     # to side through zero, where an eigenvalue of Δ(0) vanishes.
-    growth = found.lean * abs(np.linalg.eigvals(linear.total)).min()
-    return _Reading(value, verdict_of(found, steady.eps), float(growth))
+    growth = -found.damping_ratio * abs(np.linalg.eigvals(linear.total)).min()
+    return _Sample(value, found.verdict(field.eps), float(growth))
 
 
-def _changes(read: Reader, values: list[float]) -> Iterator[tuple[_Reading, _Reading]]:
-    """Pairs of readings with different verdicts, from the lowest value upwards."""
-    for k, (low, high) in enumerate(itertools.pairwise(values)):
-        if read(low).verdict != read(high).verdict:
-            yield read(low), read(high)
-        elif k and _is_dip(read(values[k - 1]), read(low), read(high)):
-            closest = _closest_approach(read, values[k - 1], high)
-            if closest.verdict != read(low).verdict:
-                yield read(values[k - 1]), closest
+def _changes(
+    sample_at: Sampler, values: list[float]
+) -> Iterator[tuple[_Sample, _Sample]]:
+    """Pairs of samples with different verdicts, from the lowest value upwards."""
+    for k, (low, high) in enumerate(itertools.pairwise(map(sample_at, values))):
+        if low.verdict != high.verdict:
+            yield low, high
+        elif k and _is_dip(before := sample_at(values[k - 1]), low, high):
+            closest = _closest_approach(sample_at, before.value, high.value)
+            if closest.verdict != low.verdict:
+                yield before, closest
 
 
-def _is_dip(*readings: _Reading) -> bool:
+def _is_dip(*samples: _Sample) -> bool:
     """Whether the growth turns back so near to zero that it may have crossed."""
-    before, middle, after = (abs(reading.growth) for reading in readings)
+    before, middle, after = (abs(sample.growth) for sample in samples)
     return middle <= min(before, after) and 1.5 * middle < max(before, after)
 
 
-def _closest_approach(read: Reader, low: float, high: float) -> _Reading:
-    sign = math.copysign(1, read(low).growth)
-    closest: Any = scipy.optimize.minimize_scalar(
-        lambda value: sign * read(value).growth,
+def _closest_approach(sample_at: Sampler, low: float, high: float) -> _Sample:
+    sign = math.copysign(1, sample_at(low).growth)
+    closest = scipy.optimize.minimize_scalar(
+        lambda value: sign * sample_at(value).growth,
         bounds=(low, high),
         options={"xatol": 1e-4 * (high - low)},
     )
-    return read(float(closest.x))
+    return sample_at(float(closest.x))
 
 
-def _critical(read: Reader, before: _Reading, after: _Reading, steady: Steady) -> float:
-    """The value between two readings at which the verdict changes."""
-    low, high = before.value, after.value
-    options = {"xtol": max(1e-13, steady.eps / 4) * (high - low), "maxiter": 200}
-    value: Any
-    if MARGINAL not in (before.verdict, after.verdict):
-        value = scipy.optimize.brentq(lambda v: read(v).growth, low, high, **options)
+def _critical(sample_at: Sampler, before: _Sample, after: _Sample) -> float:
+    """The value between two samples at which the verdict changes."""
+    low, high, eps = before.value, after.value, rounding()
+    options = {"xtol": max(1e-13, eps / 4) * (high - low), "maxiter": 200}
+    if "marginal" not in (before.verdict, after.verdict):
+        value = scipy.optimize.brentq(
+            lambda v: sample_at(v).growth, low, high, **options
+        )
         return float(value)
     # A root may stay on the axis, as a conserved quantity's does: only verdicts count.
     value = scipy.optimize.bisect(
-        lambda v: (read(v).verdict == before.verdict) - 0.5, low, high, **options
+        lambda v: (sample_at(v).verdict == before.verdict) - 0.5, low, high, **options
     )
-    marginal = low if before.verdict == MARGINAL else high
-    is_at_sample = abs(value - marginal) < max(1e-9, 1e3 * steady.eps) * (high - low)
+    marginal = low if before.verdict == "marginal" else high
+    is_at_sample = abs(value - marginal) < max(1e-9, 1e3 * eps) * (high - low)
     return marginal if is_at_sample else float(value)

@@ -1,4 +1,4 @@
-"""Characteristic roots and boundaries, against closed forms and simulations."""
+"""Characteristic roots, against closed forms and other ways of counting them."""
 
 import jax
 import jax.numpy as jnp
@@ -7,35 +7,10 @@ import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
 from scipy.special import lambertw
+from stability_problems import LOBE, TUMOUR, linear, scalar
 
 import fracjax as fj
 from fracjax import systems
-
-pytestmark = pytest.mark.slow
-
-WING = [8.485281, 8.485281, 27]
-LOBE = [0.376139, -2.359776]
-TUMOUR = [0.132503, 0.668742, 0.079502]
-
-
-def _linear(t, y, a):
-    return a @ y
-
-
-def _lagging(t, y, lag, args):
-    return args["A"] @ y + jnp.einsum("kij,kj->i", args["B"], lag)
-
-
-def linear(order, a, b=None, delays=None):
-    a = np.atleast_2d(a) * 1.0
-    if b is None:
-        return fj.System(_linear, np.ones(len(a)), order, a)
-    args = {"A": a, "B": np.reshape(b, (len(delays), *a.shape)) * 1.0}
-    return fj.System(_lagging, np.ones(len(a)), order, args, delays)
-
-
-def scalar(field, **args):
-    return fj.System(lambda t, y, args: field(y, **args), 1, 0.8, args)
 
 
 def assert_same_roots(found, expected, rtol=1e-9):
@@ -50,86 +25,6 @@ def lambert_roots(a, b, delay, cutoff):
     z = np.reshape(b, (-1, 1)) * delay * np.exp(-a * delay)
     roots = a + lambertw(z, np.arange(-400, 400), tol=1e-14).ravel() / delay
     return roots[roots.real >= cutoff]
-
-
-def grows(system, point, t1, dt):
-    """Whether a small disturbance is larger in a run's last quarter than its second."""
-    start = system.replace(y0=point + 1e-6)
-    distance = abs(
-        fj.solve(start, t1=t1, dt=dt, solver=fj.Trapezoid()).ys - point[None]
-    )
-    quarters = np.array_split(np.asarray(distance).max(1), 4)
-    return quarters[3].max() > quarters[1].max()
-
-
-# The system, point, name, bracket, critical value, its tolerance, and t1 and dt.
-BOUNDARIES = {
-    "lorenz": (
-        systems.lorenz(),
-        WING,
-        "order",
-        (0.5, 1),
-        0.9941328870,
-        1e-10,
-        20,
-        2e-3,
-    ),
-    "rho": (systems.lorenz(order=1), WING, "rho", (2, 40), 470 / 19, 1e-10, 20, 2e-3),
-    "brusselator": (
-        systems.brusselator(),
-        [1, 3],
-        "order",
-        (0.5, 1),
-        2 / 3,
-        1e-12,
-        200,
-        0.02,
-    ),
-    "cancer": (systems.cancer(), TUMOUR, "order", (0.5, 1), 0.89192, 5e-6, 1000, 0.1),
-    **{
-        f"hopfield {order}": (
-            systems.hopfield(order=order),
-            LOBE,
-            "delay",
-            (0.1, 1.5),
-            delay,
-            5e-7,
-            200,
-            0.01,
-        )
-        for order, delay in [(0.5, 0.659975), (0.9, 0.939442), (1, 0.914286)]
-    },
-    **{
-        f"lag {order}": (
-            linear(order, 0, [-1], [1]),
-            [0],
-            "delay[0]",
-            (0, 5),
-            np.pi * (1 - order / 2),
-            1e-12,
-            400,
-            0.02,
-        )
-        for order in (0.4, 0.8, 1, 1.5)
-    },
-}
-
-
-@pytest.mark.parametrize("case", BOUNDARIES)
-def test_boundary_and_simulations_on_either_side(case):
-    system, point, name, bracket, expected, tolerance, t1, dt = BOUNDARIES[case]
-    critical = fj.stability_boundary(system, point, name, bracket)
-    assert type(critical) is float
-    assert critical == pytest.approx(expected, abs=tolerance)
-    for factor in (0.98, 1.02):
-        value = factor * critical
-        if name == "rho":
-            point = [*2 * [np.sqrt(8 / 3 * (value - 1))], value - 1]
-        result = fj.stability(system.replace(**{name: value}), point)
-        assert result.stable == (factor < 1)
-        assert grows(system.replace(**{name: value}), result.point, t1, dt) == (
-            factor > 1
-        )
 
 
 def test_hopfield_root_repr_and_figure():
@@ -224,10 +119,6 @@ def test_hundreds_of_components():
     gains, zero = np.linalg.eigvals(weights), np.zeros(200)
     result = fj.stability(linear(1, -np.eye(200), [weights], [1]), zero)
     assert_same_roots(result.roots, lambert_roots(-1, gains, 1, result.cutoff))
-    edge = 2 / np.pi * abs(np.angle(gains - 1.5)).min()
-    undelayed = linear(1, weights - 1.5 * np.eye(200))
-    found = fj.stability_boundary(undelayed, zero, "order", (1, 1.9), samples=3)
-    assert found == pytest.approx(edge, abs=1e-10)
 
 
 def test_multiple_roots():
@@ -276,10 +167,6 @@ def test_multi_term_has_the_roots_of_its_own_polynomial():
     result = fj.stability(systems.bagley_torvik(force=1), 2)
     assert result.stable
     assert_same_roots(result.roots, z[z.real > 0] ** 2)
-    cubic = fj.multi_term(lambda t, y, k: -k * y, [3, 2, 1], [1, 2, 3], [0, 0, 0], 1)
-    assert fj.stability_boundary(cubic, 0, "args", (1, 9)) == pytest.approx(
-        6, abs=1e-10
-    )
     turning = fj.multi_term(lambda t, y, _: -y, [1, 0.5], [1, -1 + 1j], [1j])
     z = np.roots([1, -1 + 1j, 1])
     assert_same_roots(fj.stability(turning, 0).roots, z[z.real > 0] ** 2)
@@ -304,49 +191,10 @@ def test_state_dependent_delay_is_frozen():
         fj.stability(system.replace(delay=lambda t: 2 + jnp.sin(t)), 2)
 
 
-def test_real_crossings():
-    pitchfork = fj.stability_boundary(systems.lorenz(), [0, 0, 0], "rho", (0.2, 40))
-    assert pitchfork == pytest.approx(1, abs=1e-10)
-    # The branch y = p³ − 2 passes through the other one, y = 1.
-    crossing = scalar(lambda y, p: (y - 1) * (p**3 - 2 - y), p=2)
-    found = fj.stability_boundary(crossing, 6, "p", (0, 3))
-    assert found == pytest.approx(3 ** (1 / 3), abs=1e-9)
-    threshold = fj.stability_boundary(systems.sir(), [0.8, 0, 0.2], "beta", (0.01, 1))
-    assert threshold == pytest.approx(0.1 / 0.8, abs=1e-10)
-
-
-def test_boundary_at_the_end_of_the_bracket():
-    assert (
-        fj.stability_boundary(systems.lotka_volterra(), [3, 2], "order", (0.5, 1)) == 1
-    )
-
-
-@pytest.mark.parametrize("width", [0.2, 1e-3])
-def test_window_between_ends_with_one_verdict(width):
-    system = scalar(lambda y, p: (width**2 - (p - 0.43) ** 2) * y, p=0)
-    found = fj.stability_boundary(system, 0, "p", (0, 1))
-    assert found == pytest.approx(0.43 - width, abs=1e-10)
-
-
-def test_fold_is_not_jumped():
-    system = scalar(lambda y, p: p + y - y**3, p=0)
-    with pytest.raises(ValueError, match=rf"ends at p = -{2 / 27**0.5:.4f}.*fold"):
-        fj.stability_boundary(system, 1, "p", (-5, 5))
-
-
-def test_fold_on_a_sample_is_no_crossing():
-    with pytest.raises(ValueError, match="fold"):
-        fj.stability_boundary(scalar(lambda y, p: p - y**2, p=1), 1, "p", (-1, 1))
-
-
-def test_float32():
+def test_rounding_in_float32_does_not_tip_the_verdict():
     with jax.enable_x64(False):
-        delay = fj.stability_boundary(systems.hopfield(), LOBE, "delay", (0.1, 1.5))
-        rho = fj.stability_boundary(systems.lorenz(order=1), WING, "rho", (2, 40))
-        assert (
-            fj.stability(systems.lotka_volterra(order=1), [3, 2]).verdict == "marginal"
-        )
-    assert_allclose([delay, rho], [0.939442, 470 / 19], rtol=1e-5)
+        result = fj.stability(systems.lotka_volterra(order=1), [3, 2])
+    assert result.verdict == "marginal"
 
 
 PUMPED = fj.System(lambda t, y, _: y * jnp.cos(t), 1, 0.8)
@@ -369,18 +217,3 @@ KICK = fj.Reset(lambda t, y, _: y + 1, at=[1])
 def test_refusals(system, point, message):
     with pytest.raises(ValueError, match=message):
         fj.stability(system, point)
-
-
-@pytest.mark.parametrize(
-    ("point", "name", "bracket", "message"),
-    [
-        (WING, "order", (0.5, 0.9), "is stable for every order"),
-        (WING, "order", (1, 0.5), "low below high"),
-        (WING, "order", (0.5, 2.5), r"\(0, 2\)"),
-        (WING, "r", (1, 2), "Unknown name"),
-        ([1, 1, 1], "order", (0.5, 1), "no equilibrium"),
-    ],
-)
-def test_boundary_refusals(point, name, bracket, message):
-    with pytest.raises(ValueError, match=message):
-        fj.stability_boundary(systems.lorenz(), point, name, bracket)

@@ -15,9 +15,8 @@ from ..._input.arrays import as_real
 from ..._input.checks import guard, is_finite
 from ..._input.components import Component, component_indices
 from ..._jax.tracers import concrete
-from ..._stability.characteristic import Characteristic
-from ..._stability.spectrum import spectrum
-from ..._stability.verdict import STABLE, verdict_of
+from ..._stability.characteristic.matrix import CharacteristicMatrix
+from ..._stability.characteristic.spectrum import spectrum
 
 Square = Float[Array, "size size"]
 
@@ -113,8 +112,8 @@ def _meets_matignon(matrix: Any, order: Any) -> np.bool_:
     if not (np.isfinite(matrix).all() and is_order(order).all()):
         return np.True_  # Left to the checks that can name the cause.
     undelayed = np.zeros((0, *matrix.shape)), np.zeros(0)
-    error = Characteristic(order, matrix, *undelayed, doubt=4 * eps * abs(matrix))
-    return np.bool_(verdict_of(spectrum(error), eps) == STABLE)
+    error = CharacteristicMatrix(order, matrix, *undelayed, 4 * eps * abs(matrix))
+    return np.bool_(spectrum(error).verdict(eps) == "stable")
 
 
 def _is_true(stable: Any) -> Any:

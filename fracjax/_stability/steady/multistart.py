@@ -1,26 +1,22 @@
-"""Damped Newton iterations from many starts at once."""
+"""Damped Newton iterations from many starts, and where to put those starts."""
 
-from typing import Any
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optimistix as optx
-from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
-from .._equation.system import System
-from .._jax.platform import exact_products
-from .._jax.programs import compiled
-from .steady import SOME_TIME, Point, Points, Steady, residual
-
-Vector = Float[Array, " unknowns"]
+from ..._equation.system import System
+from ..._jax.batching import in_turn
+from ..._jax.platform import exact_products
+from ..._jax.programs import compiled
+from .field import SOME_TIME, Point, Points, SteadyField, Unknowns, residual
 
 _DAMPINGS = (1, 1 / 2, 1 / 4, 1 / 16, 1 / 128)
 # Enough for the linear convergence to a triple root.
 _MOST_STEPS = 120
-# A larger system runs start by start, so that none waits for the slowest.
-_SIDE_BY_SIDE = 12
 
 
 def default_count(unknowns: int) -> int:
@@ -28,31 +24,32 @@ def default_count(unknowns: int) -> int:
     return int(np.clip(2e5 / unknowns**2, 16, 1024))
 
 
-def scattered(steady: Steady, count: int, rng: np.random.Generator) -> Points:
+def random_starts(field: SteadyField, count: int, rng: np.random.Generator) -> Points:
     """The origin, y0, and random states: half near y0's size, half of any size."""
-    shape = count, len(steady.scale)
+    shape = count, len(field.scale)
     near, far = rng.uniform(-1, 2, (count, 1)), rng.uniform(-12, 12, (count, 1))
     uneven = rng.uniform(-6, 6, shape)
     exponents = np.choose(np.arange(count)[:, None] % 4, [near, far, near, uneven])
-    starts = steady.scale * 10**exponents * rng.standard_normal(shape)
+    starts = field.scale * 10**exponents * rng.standard_normal(shape)
     # Populations and concentrations are positive, and often some of them are extinct.
     starts[::3] = abs(starts[::3])
     starts[::5] *= rng.random(starts[::5].shape) < 0.6
-    return np.vstack([steady.start, 0 * steady.start, starts])[:count]
+    return np.vstack([field.start, 0 * field.start, starts])[:count]
 
 
-def among(roots: Points, count: int, rng: np.random.Generator) -> Points:
+def starts_among(roots: Points, count: int, rng: np.random.Generator) -> Points:
     """Random states between and around known roots, whose sizes y0 may not tell."""
     first, second = rng.choice(roots, (2, count))
     starts = first + rng.uniform(-1, 2, (count, 1)) * (second - first)
-    spread = 10 ** rng.uniform(-1.5, 1.5, (count, 1)) * np.maximum(
-        abs(first), abs(second)
-    )
+    size = np.maximum(abs(first), abs(second))
+    spread = 10 ** rng.uniform(-1.5, 1.5, (count, 1)) * size
     starts[::2] += (spread * rng.standard_normal(starts.shape))[::2]
     return starts
 
 
-def within(low: Point, high: Point, starts: Points, rng: np.random.Generator) -> Points:
+def moved_into(
+    low: Point, high: Point, starts: Points, rng: np.random.Generator
+) -> Points:
     """The starts moved into a box. Where it is finite, half of them fill it evenly."""
     is_finite = np.isfinite(low) & np.isfinite(high)
     first, last = np.where(is_finite, [low, high], 0)
@@ -63,25 +60,29 @@ def within(low: Point, high: Point, starts: Points, rng: np.random.Generator) ->
     return np.where(is_finite & replaced, even, starts)
 
 
-def settle(steady: Steady, starts: Points) -> Points:
-    """Where the iteration from each start ends."""
+def iterate_from(field: SteadyField, starts: Points) -> Points:
+    """Where the iteration from each start ends, or NaN if it has diverged."""
     with np.errstate(over="ignore"):
-        inputs = starts.astype(steady.dtype), steady.scale.astype(steady.dtype)
-    ends = np.asarray(_settle(steady.system, *inputs), float)
+        inputs = starts.astype(field.dtype), field.scale.astype(field.dtype)
+    ends = np.asarray(_iterate(field.system, *inputs), float)
     return np.where(np.isfinite(ends).all(1, keepdims=True), ends, np.nan)
 
 
 @compiled
-def _settle(system: System, starts: Any, scale: Any) -> Float[Array, "points unknowns"]:
-    eps = float(jnp.finfo(starts.dtype).eps)
+def _iterate(
+    system: System,
+    starts: Float[ArrayLike, "points unknowns"],
+    scale: Float[ArrayLike, " unknowns"],
+) -> Float[Array, "points unknowns"]:
+    eps = float(jnp.finfo(jnp.result_type(starts)).eps)
     solver = optx.FixedPointIteration(rtol=16 * eps, atol=eps**2)
 
-    def field(scaled: Vector) -> Vector:
+    def field(scaled: Unknowns) -> Unknowns:
         return residual(system, jnp.asarray(SOME_TIME), scaled * scale)
 
-    def from_start(start: Vector) -> Vector:
+    def from_start(start: Unknowns) -> Unknowns:
         solution = optx.fixed_point(
-            lambda x, _: _newton_update(field, x),
+            lambda x, _: _newton_step(field, x),
             solver,
             start / scale,
             max_steps=_MOST_STEPS,
@@ -90,16 +91,15 @@ def _settle(system: System, starts: Any, scale: Any) -> Float[Array, "points unk
         return solution.value * scale
 
     with exact_products():
-        if len(scale) > _SIDE_BY_SIDE:
-            return lax.map(from_start, starts)
-        return jax.vmap(from_start)(starts)
+        return jax.vmap(in_turn(from_start))(jnp.asarray(starts))
 
 
-def _newton_update(field: Any, x: Vector) -> Vector:
+def _newton_step(field: Callable[[Unknowns], Unknowns], x: Unknowns) -> Unknowns:
     """The next iterate.
 
-    Rows and columns are scaled, so units do not matter, and the step is the shortest,
-    so a singular Jacobian does not either.
+    Rows and columns are scaled afresh at each step, so units do not matter, and the
+    step is the shortest, so a singular Jacobian does not either.
+
     """
     size, value = jnp.maximum(abs(x), 1), field(x)
     jacobian = jnp.nan_to_num(jax.jacfwd(field)(x) * size[None], posinf=0, neginf=0)
@@ -109,7 +109,7 @@ def _newton_update(field: Any, x: Vector) -> Vector:
     step = -size * jnp.linalg.lstsq(scaled, weights * value, rcond)[0]
     trials = x[None] + jnp.array(_DAMPINGS)[:, None] * step[None]
     errors = jnp.linalg.norm(weights[None] * jax.vmap(field)(trials), axis=1)
-    # Where nothing descends, the longest finite step leaves the hollow.
+    # Where nothing descends, the longest finite step leaves the local minimum.
     descends = errors < jnp.linalg.norm(weights * value)
     choice = jnp.argmax(jnp.where(descends.any(), descends, jnp.isfinite(errors)))
     return trials[choice]

@@ -1,5 +1,6 @@
 """Radii, as logarithms, between which all the roots in a part of the plane lie."""
 
+import bisect
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from .blocks import rotated
-from .characteristic import EPS, Characteristic, Square
+from .matrix import EPS, CharacteristicMatrix, Square, rotated
 
 Sizes = Float[np.ndarray, "size size"]
 
@@ -30,15 +30,15 @@ class Window(NamedTuple):
         return np.pi / 2 + (1 + self.margin) * np.arcsin(sine)
 
 
-def has_zero_root(block: Characteristic) -> bool:
+def has_zero_root(block: CharacteristicMatrix) -> bool:
     """Whether Δ(0) cannot be told from a singular matrix."""
-    return not _contracts(_inverse_sizes(block.total) @ block.doubt)
+    return not _contracts(_inverse_sizes(block.total) @ block.uncertainty)
 
 
-def inner_radius(block: Characteristic) -> float:
+def inner_radius(block: CharacteristicMatrix) -> float:
     """A radius that encloses no root, except those that cannot be told from zero."""
     if has_zero_root(block):
-        return _edge_of_doubt(block)
+        return _radius_of_zero_root(block)
     inverse = _inverse_sizes(block.total)
     reach = inverse @ abs(block.delayed)
 
@@ -48,13 +48,13 @@ def inner_radius(block: Characteristic) -> float:
         change = inverse * _exp(block.orders * log_radius)
         return not _contracts(change + np.tensordot(np.expm1(phases), reach, 1))
 
-    return _turning_point(may_hold_root)[0] - _CLEARANCE
+    return _threshold(may_hold_root)[0] - _CLEARANCE
 
 
 class OuterBound:
     """Where the diagonal of Δ dominates the rest, so that Δ is not singular."""
 
-    def __init__(self, block: Characteristic):
+    def __init__(self, block: CharacteristicMatrix):
         self._bases = [_Dominance(block)]
         if block.has_common_order and block.size > 1:
             # Stiff but stable couplings move to the diagonal, where they help.
@@ -68,13 +68,13 @@ class OuterBound:
 
         if is_clear(inner):
             return inner
-        return _turning_point(is_clear, inner)[1] + _CLEARANCE
+        return _threshold(is_clear, inner)[1] + _CLEARANCE
 
 
 class _Dominance:
     """Two tests, by Gershgorin's discs and by norms, for all radii from a given one."""
 
-    def __init__(self, block: Characteristic):
+    def __init__(self, block: CharacteristicMatrix):
         self._block, self._diagonal = block, np.diag(block.present)
         rest = np.array([block.present - np.diag(self._diagonal), *block.delayed])
         self._sizes, self._norms = abs(rest), np.linalg.norm(rest, 2, (1, 2))
@@ -96,7 +96,7 @@ class _Dominance:
         return abs(nearest - size * np.exp(1j * gap))
 
 
-def _edge_of_doubt(block: Characteristic) -> float:
+def _radius_of_zero_root(block: CharacteristicMatrix) -> float:
     """The radius from which a singular Δ(0) no longer hides the value of det Δ."""
     smallest = block.couplings.min(initial=1, where=block.couplings > 0)
     lowest = math.log(EPS**2 * smallest) / min(block.orders.min(), 1)
@@ -105,13 +105,13 @@ def _edge_of_doubt(block: Characteristic) -> float:
         # Off the axes, where other roots tend to lie.
         w = np.array([min(log_radius, 300) + 0.7j])
         divisors, (matrix, *_) = block.matrices(w)
-        doubt = block.doubt * np.exp(-divisors[0, :, None])
-        return _contracts(4 * _inverse_sizes(matrix[0]) @ doubt)
+        uncertainty = block.uncertainty * np.exp(-divisors[0, :, None])
+        return _contracts(4 * _inverse_sizes(matrix[0]) @ uncertainty)
 
-    return lowest if is_resolved(lowest) else _turning_point(is_resolved, lowest)[1]
+    return lowest if is_resolved(lowest) else _threshold(is_resolved, lowest)[1]
 
 
-def _turning_point(
+def _threshold(
     is_past: Callable[[float], bool], start: float = 0.0
 ) -> tuple[float, float]:
     """Close radii on either side of where a monotone test becomes true."""
@@ -120,10 +120,12 @@ def _turning_point(
         low, high, step = low - step, low, 2 * step
     while not is_past(high) and step < 1e15:
         low, high, step = high, high + step, 2 * step
-    for _ in range(math.ceil(math.log2((high - low) / _CLEARANCE))):
-        middle = (low + high) / 2
-        low, high = (low, middle) if is_past(middle) else (middle, high)
-    return low, high
+    parts = 2 ** math.ceil(math.log2((high - low) / _CLEARANCE))
+    width = (high - low) / parts
+    below = bisect.bisect(
+        range(1, parts), False, key=lambda k: is_past(low + k * width)
+    )
+    return low + below * width, low + (below + 1) * width
 
 
 def _contracts(sizes: Sizes) -> bool:

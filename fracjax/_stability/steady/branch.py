@@ -1,16 +1,21 @@
-"""Following an equilibrium as one quantity of its system moves."""
+"""Following an equilibrium as one quantity of its system moves.
+
+This is natural-parameter continuation: a polynomial through the known points predicts
+the next, polishing corrects it, and a step that may have left the branch is halved.
+"""
 
 import math
-from typing import Any
 
 import equinox as eqx
-import jax
 import numpy as np
+from jaxtyping import ArrayLike, PyTree
 
-from .._equation.system import System
-from .linearise import check_constant_orders
-from .points import NEIGHBOURHOOD, no_equilibrium, polished, sizes, typed_equilibrium
-from .steady import Point, Steady, with_any_delay
+from ..._equation.quantities import value_of
+from ..._equation.system import System
+from .criteria import NEIGHBOURHOOD
+from .field import Point, SteadyField, with_any_delay
+from .polishing import equilibrium_near, no_equilibrium_error, polished
+from .time_dependence import check_constant_orders
 
 # A good prediction needs few, and a step that needs more is better halved.
 _CORRECTIONS = 12
@@ -33,28 +38,34 @@ class Branch:
     """The equilibria that are joined to `point`, by the value of the quantity `name`.
 
     Attributes:
-        anchor: the value at which `point` is an equilibrium.
+        start: the value at which `point` is an equilibrium: the system's own, or one
+            of `ends`.
     """
 
     def __init__(
-        self, system: System, point: Any, name: str, ends: tuple[float, float]
+        self,
+        system: System,
+        point: PyTree[ArrayLike],
+        name: str,
+        ends: tuple[float, float],
     ):
         self._system, self._name = with_any_delay(system), name
         self._width = ends[1] - ends[0]
-        steadies = [self.steady(end) for end in ends]
-        self._eps = steadies[0].eps
-        check_constant_orders(steadies[0].system)
-        own = _own_value(system, *(steady.system for steady in steadies))
-        typed = steadies[0].read("point", point)
-        for self.anchor in (*own, *ends):
-            x = typed_equilibrium(self.steady(self.anchor), typed)
+        # Making both refuses a bracket that holds values which the system cannot take.
+        low, _ = (self.field(end) for end in ends)
+        check_constant_orders(low.system)
+        self._eps, rounded = low.eps, low.read("point", point)
+        candidates = *_present_value(system, name), *ends
+        for self.start in candidates:
+            x = equilibrium_near(self.field(self.start), rounded)
             if x is not None:
-                self._known = {self.anchor: x}
+                self._known = {self.start: x}
                 return
-        raise no_equilibrium(self.steady((*own, *ends)[0]), typed)
+        raise no_equilibrium_error(self.field(candidates[0]), rounded)
 
-    def steady(self, value: float) -> Steady:
-        return Steady(self._system.replace(**{self._name: value}))
+    def field(self, value: float) -> SteadyField:
+        """The field with the quantity at this value."""
+        return SteadyField(self._system.replace(**{self._name: value}))
 
     def at(self, target: float) -> Point:
         """The equilibrium at `target`, by steps that halve until they are safe."""
@@ -76,17 +87,17 @@ class Branch:
 
     def _step(self, value: float, trial: float) -> Point | None:
         """The next point, unless it may belong to another branch."""
-        steady, last = self.steady(trial), self._known[value]
+        field, last = self.field(trial), self._known[value]
         rough, fine = self._predictions(trial)
-        x = polished(steady, fine, _CORRECTIONS)
+        x = polished(field, fine, _CORRECTIONS)
         if x is None:
             return None
-        size = np.maximum(abs(last), NEIGHBOURHOOD * sizes(steady, last))
+        size = np.maximum(abs(last), NEIGHBOURHOOD * field.sizes(last))
         miss, move = (np.max(abs(x - y) / size) for y in (rough, last))
         if miss <= 10 * self._eps**0.5:
             return x
         is_close = miss <= np.clip(0.2 * move, 0.02, 0.1)
-        return x if is_close and _is_linear_between(steady, x, rough, size) else None
+        return x if is_close and _is_linear_between(field, x, rough, size) else None
 
     def _predictions(self, target: float) -> tuple[Point, Point]:
         """By the line and by the parabola through the nearest known points."""
@@ -107,25 +118,22 @@ class Branch:
         return x
 
 
-def _is_linear_between(steady: Steady, root: Point, x: Point, size: Point) -> bool:
+def _is_linear_between(field: SteadyField, root: Point, x: Point, size: Point) -> bool:
     """Whether the field bends so little that no other root is as near to `x`."""
-    jacobian, gap = steady.jacobian(root) * size, (x - root) / size
-    bend = steady.values(x) - jacobian @ gap
+    jacobian, gap = field.jacobian(root) * size, (x - root) / size
+    remainder = field(x) - jacobian @ gap
     if not np.isfinite(jacobian).all():
         return False
     rows = np.where(jacobian.any(1), abs(jacobian).max(1), 1)
-    shift = np.linalg.lstsq(jacobian / rows[:, None], bend / rows, 100 * steady.eps)[0]
+    shift = np.linalg.lstsq(
+        jacobian / rows[:, None], remainder / rows, 100 * field.eps
+    )[0]
     return bool(abs(shift).max() <= 0.25 * abs(gap).max())
 
 
-def _own_value(system: System, low: System, high: System) -> tuple[float, ...]:
-    """The system's value of the parameter in which two copies differ, if it has one."""
-    leaves = [jax.tree.leaves((s.f, s.args)) for s in (system, low, high)]
-    if len(leaves[0]) != len(leaves[1]):
-        return ()
-    values: set[Any] = set()
-    for own, first, second in zip(*leaves, strict=True):
-        if eqx.is_inexact_array(own) and eqx.is_array(first):
-            own, differs = np.broadcast_arrays(own, np.not_equal(first, second))
-            values.update(own[differs].tolist())
-    return tuple(v.real for v in values if not v.imag) if len(values) == 1 else ()
+def _present_value(system: System, name: str) -> list[float]:
+    """The quantity's value in the system, if that is one real number."""
+    value = value_of(system.fields(), name)
+    values = np.unique(value) if eqx.is_array(value) else []
+    is_number = len(values) == 1 and np.isreal(values[0])
+    return [float(np.real(values[0]))] if is_number else []

@@ -1,9 +1,13 @@
-"""Counting the roots in a box by the argument principle.
+"""Counting the roots in a box by the argument principle, and then locating them.
+
+A box is cut up until it holds few. Contour integrals then give their power sums, and
+those give a polynomial with the same roots, as in the method of Delves and Lyness.
 
 A place u + iv in a window stands for log s = u + i·v·half_angle(u), so the whole window
 between two radii is the box with −1 ≤ v ≤ 1.
 """
 
+import contextlib
 import dataclasses
 import functools
 from typing import NamedTuple
@@ -11,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Complex
 
-from .bounds import Window
-from .characteristic import Characteristic, Logs
+from .matrix import CharacteristicMatrix, Logs
+from .radii import Window
 
 Places = Complex[np.ndarray, " points"]
 # The rows are the place, log s, and log det Δ with its two derivatives.
@@ -20,6 +24,10 @@ Samples = Complex[np.ndarray, "5 points"]
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(5)
 _CHEAP_SIZE = 8
+# Power sums give usable guesses for this many roots at once.
+_FEW = 4
+# Cuts avoid the middle, where the real axis lies.
+_CUTS = (0.47, 0.58, 0.36)
 
 
 class Unresolved(ArithmeticError):
@@ -56,7 +64,7 @@ class Box(NamedTuple):
 class Contour:
     """The edges of a box, sampled finely enough to follow the phase of det Δ."""
 
-    block: Characteristic
+    block: CharacteristicMatrix
     window: Window
     box: Box
     samples: Samples
@@ -64,8 +72,8 @@ class Contour:
     @functools.cached_property
     def count(self) -> int:
         """The number of roots inside, with their multiplicities."""
-        expected, surprise = _increments(self.samples)
-        return round(np.imag(expected + surprise).sum() / (2 * np.pi))
+        expected, defect = _increments(self.samples)
+        return round(np.imag(expected + defect).sum() / (2 * np.pi))
 
     @property
     def extent(self) -> complex:
@@ -80,11 +88,11 @@ class Contour:
 
     def power_sums(self, centre: complex, most: int) -> Complex[np.ndarray, " most"]:
         """Σ (root − centre)^k for k = 1 … most, as ∮ (w − centre)^k d log det Δ."""
-        _, w, _, slope, bend = self.samples
+        _, w, _, slope, curvature = self.samples
         t, h = (_NODES[:, None] + 1) / 2, np.diff(w)
-        # The quartic with the slopes and bends at both ends, and the right integral.
-        rate = h * (1 - t) ** 2 * ((1 + 2 * t) * slope[:-1] + t * h * bend[:-1])
-        rate += h * t**2 * ((3 - 2 * t) * slope[1:] - (1 - t) * h * bend[1:])
+        # The quartic with the slope and curvature of each end, and the true integral.
+        rate = h * (1 - t) ** 2 * ((1 + 2 * t) * slope[:-1] + t * h * curvature[:-1])
+        rate += h * t**2 * ((3 - 2 * t) * slope[1:] - (1 - t) * h * curvature[1:])
         rate += 30 * (t * (1 - t)) ** 2 * _increments(self.samples)[1]
         weights = _WEIGHTS[:, None] * rate / (4j * np.pi)
         offsets = w[:-1] + t * h - centre
@@ -107,7 +115,7 @@ class Contour:
 
 
 def trace(
-    block: Characteristic, window: Window, box: Box, known: Samples | None = None
+    block: CharacteristicMatrix, window: Window, box: Box, known: Samples | None = None
 ) -> Contour:
     """Sample the edges of a box, adding points to those known until all are close."""
 
@@ -134,29 +142,95 @@ def trace(
 
 def _increments(samples: Samples) -> tuple[Logs, Logs]:
     """Each step of log det Δ as its derivatives predict it, and what is left of it."""
-    _, w, value, slope, bend = samples
+    _, w, value, slope, curvature = samples
     h = np.diff(w)
-    expected = h * (slope[:-1] + slope[1:]) / 2 - h**2 * np.diff(bend) / 12
-    surprise = np.diff(value) - expected
-    return expected, surprise - 2j * np.pi * np.round(surprise.imag / (2 * np.pi))
+    expected = h * (slope[:-1] + slope[1:]) / 2 - h**2 * np.diff(curvature) / 12
+    defect = np.diff(value) - expected
+    return expected, defect - 2j * np.pi * np.round(defect.imag / (2 * np.pi))
 
 
-def _too_coarse(block: Characteristic, samples: Samples) -> Bool[np.ndarray, " steps"]:
+def _too_coarse(
+    block: CharacteristicMatrix, samples: Samples
+) -> Bool[np.ndarray, " steps"]:
     """The steps that could hide a turn of the phase."""
-    w, bend = samples[1], abs(samples[4])
+    w, curvature = samples[1], abs(samples[4])
     lengths = _natural_lengths(block, w)
     if len(w) > 500 * block.size + 100 * lengths.sum():
         raise Unresolved
-    # A root at a distance d adds 1/d² to the bend.
-    near_root = abs(np.diff(w)) ** 2 * np.maximum(bend[:-1], bend[1:]) > 1
+    # A root at a distance d adds 1/d² to the curvature.
+    near_root = abs(np.diff(w)) ** 2 * np.maximum(curvature[:-1], curvature[1:]) > 1
     return (lengths > 1) | near_root | (abs(_increments(samples)[1]) > 0.05)
 
 
-def _natural_lengths(block: Characteristic, w: Logs) -> np.ndarray:
+def _natural_lengths(block: CharacteristicMatrix, w: Logs) -> np.ndarray:
     """Each step, in units over which the powers and exponentials in Δ change."""
     lengths = abs(np.diff(w)) * block.orders.max()
     for delay in block.delays:
         phase = delay * np.exp(w)
-        felt = np.minimum(phase.real[:-1], phase.real[1:]) < 40
-        lengths = np.maximum(lengths, felt * abs(np.diff(phase)) / 2)
+        matters = np.minimum(phase.real[:-1], phase.real[1:]) < 40
+        lengths = np.maximum(lengths, matters * abs(np.diff(phase)) / 2)
     return lengths
+
+
+def roots_inside(contour: Contour) -> Logs:
+    """The logarithms of the roots, each as often as its multiplicity."""
+    found, pending = [np.zeros(0, complex)], [contour]
+    while pending:
+        part = pending.pop()
+        if part.count == 0:
+            continue
+        roots = _polished(part, _guesses(part)) if part.count <= _FEW else None
+        halves = _halves(part) if roots is None else ()
+        pending += halves
+        if not halves:
+            found.append(_cluster(part) if roots is None else roots)
+    return np.concatenate(found)
+
+
+def _halves(contour: Contour) -> tuple[Contour, ...]:
+    """The two halves, or none if the box is too small for the precision."""
+    if abs(contour.extent) > 1e-11:
+        for share in _CUTS:
+            with contextlib.suppress(Unresolved):
+                return contour.halves(share)
+    return ()
+
+
+def _cluster(contour: Contour) -> Logs:
+    """Roots that rounding does not tell apart, all at their mean."""
+    if abs(contour.extent) > 0.1:
+        raise Unresolved
+    return np.full(contour.count, _mean(contour))
+
+
+def _mean(contour: Contour) -> complex:
+    centre = contour.samples[1].mean()
+    return centre + contour.power_sums(centre, 1)[0] / contour.count
+
+
+def _guesses(contour: Contour) -> Logs:
+    """The roots of the polynomial with the same power sums, by Newton's identities."""
+    centre = _mean(contour)
+    sums, coefficients = contour.power_sums(centre, contour.count), [1.0]
+    for k in range(1, contour.count + 1):
+        coefficients.append(-np.dot(coefficients[::-1], sums[:k]) / k)
+    return centre + np.roots(coefficients)
+
+
+def _polished(contour: Contour, w: Logs) -> Logs | None:
+    """Aberth's iteration, in which guesses repel each other. None if it fails."""
+    step = np.inf
+    for _ in range(60):
+        if not contour.holds(w).all():
+            return None
+        if step < 1e-13:
+            return w
+        slope = contour.block.log_det(w)[1]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            repulsion = np.sum(
+                1 / (w[:, None] - w), 1, where=~np.eye(len(w), dtype=bool)
+            )
+            change = np.where(np.isinf(slope), 0, 1 / (slope - repulsion))
+        w, step = w - change, np.max(abs(change) / (1 + abs(w)))
+    # At a double root, rounding leaves half of the digits.
+    return w if step < 1e-7 else None

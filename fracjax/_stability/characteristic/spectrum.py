@@ -4,16 +4,16 @@ import contextlib
 import functools
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from jaxtyping import Complex
 
-from .blocks import independent_blocks
-from .bounds import OuterBound, Window, has_zero_root, inner_radius
-from .characteristic import Characteristic, Logs
-from .contour import Box, Contour, Unresolved, trace
-from .locate import roots_inside
+from .contour import Box, Contour, Unresolved, roots_inside, trace
+from .matrix import CharacteristicMatrix, Logs, independent_blocks
+from .radii import OuterBound, Window, has_zero_root, inner_radius
+
+Verdict = Literal["stable", "marginal", "unstable"]
 
 # If a root lies on the edge of one window, the next margin moves the edge.
 _MARGINS = (0.0213, 0.0347, 0.0561)
@@ -31,6 +31,7 @@ class Spectrum(NamedTuple):
     Attributes:
         logs: the logarithms of those that are not zero.
         zeros: how many are zero.
+        depth: how far left the search went, which is infinitely far without delays.
         radius: the |s| beyond which there may be more, if the search was cut short.
     """
 
@@ -40,9 +41,26 @@ class Spectrum(NamedTuple):
     radius: float
 
     @property
-    def lean(self) -> float:
-        """The largest cos(arg s): positive if a root is unstable, −1 without roots."""
-        return float(np.cos(np.imag(self.logs)).max(initial=-1))
+    def damping_ratio(self) -> float:
+        """The least −cos(arg s): negative if a root is unstable, 1 without roots."""
+        return -float(np.cos(np.imag(self.logs)).max(initial=-1))
+
+    def verdict(self, eps: float) -> Verdict:
+        """What the roots mean for a matrix whose entries are rounded to `eps`.
+
+        A root counts as imaginary if its angle is a right one, to within rounding.
+        """
+        tolerance = max(16 * eps, 1e-11)
+        if self.damping_ratio < -tolerance:
+            return "unstable"
+        if self.radius < math.inf:
+            raise ArithmeticError(
+                f"No root with |s| < {self.radius:.3g} is unstable, but larger ones "
+                "cannot be ruled out: the delay is too long beside the system's "
+                "fastest rate. Shorten the delay, or remove the fastest components "
+                "from the model."
+            )
+        return "marginal" if self.zeros or self.damping_ratio <= tolerance else "stable"
 
     def roots(self) -> Complex[np.ndarray, " roots"]:
         """The roots in the s-plane: rightmost first, and of a pair the upper first."""
@@ -56,9 +74,9 @@ class Spectrum(NamedTuple):
         return roots[np.lexsort((-np.imag(roots), ties))]
 
 
-def spectrum(whole: Characteristic, wanted: int = 0) -> Spectrum:
+def spectrum(whole: CharacteristicMatrix, wanted: int = 0) -> Spectrum:
     """All the roots; with delays, those right of a line that leaves `wanted`."""
-    searches = [_Search(block) for block in independent_blocks(whole)]
+    searches = [_BlockSearch(block) for block in independent_blocks(whole)]
     zeros = sum(search.zeros for search in searches)
     found = None
     for depth in _depths([search for search in searches if search.block.longest_delay]):
@@ -74,10 +92,10 @@ def spectrum(whole: Characteristic, wanted: int = 0) -> Spectrum:
     return found
 
 
-class _Search:
+class _BlockSearch:
     """The roots of one independent block."""
 
-    def __init__(self, block: Characteristic):
+    def __init__(self, block: CharacteristicMatrix):
         self.block, self.zeros, self._all = block, int(has_zero_root(block)), None
         if block.has_common_order and not block.longest_delay:
             self._take_eigenvalues()
@@ -151,7 +169,7 @@ class _Search:
             inner = min(inner, outer - 1)
 
 
-def _depths(delayed: list[_Search]) -> Iterator[float]:
+def _depths(delayed: list[_BlockSearch]) -> Iterator[float]:
     """Lines ever further left, each of which adds a moderate number of roots."""
     if not delayed:
         yield math.inf

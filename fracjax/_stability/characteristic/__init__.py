@@ -1,0 +1,1 @@
+"""The roots of a linear system with any orders and delays, in NumPy alone."""

@@ -1,0 +1,1 @@
+"""The zeros of a field: finding, verifying, polishing and following them."""
