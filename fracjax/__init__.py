@@ -31,11 +31,10 @@ from ._stability.boundary import stability_boundary
 from ._stability.equilibria import equilibria
 from ._stability.stability import Stability, stability
 from ._sweep.basins import Basins, basins
-from ._sweep.bifurcation import bifurcation
 from ._sweep.continuation import Continuation, continuation
-from ._sweep.results import Bifurcation, Sweep
-from ._sweep.single import classify, lyapunov
-from ._sweep.sweep import SweepWarning, sweep
+from ._sweep.dynamics import classify, lyapunov
+from ._sweep.results import Bifurcation, Sweep, SweepWarning
+from ._sweep.sweep import bifurcation, sweep
 
 __all__ = [
     "L1",

@@ -1,1 +1,1 @@
-"""What a system does in the long run: sweeps, exponents, kinds of motion, stability."""
+"""Measured runs: sweeps with their chunks, devices and directories, and exponents."""

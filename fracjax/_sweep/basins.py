@@ -1,8 +1,6 @@
 """Basins of attraction."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any
 
 import jax
 import numpy as np
@@ -12,18 +10,13 @@ from .._equation.system import System
 from .._input.components import Component
 from .._memory.grid import read_span
 from .._solvers.base import AbstractFixedStepSolver
-from ..measures import Extent, Range
-from ..measures._base import (
-    Classes,
-    Variables,
-    View,
-    check_tolerance,
-    flat_states,
-    skipped_time,
-)
-from .results import Sweep
+from ..measures import Classes, Extent, Range
+from ..measures._settings import check_tolerance, skipped_time
+from ..measures._views import Variables, View, flat_states
+from .request import Over
+from .results import Sweep, by_member, warn_of_failures
 from .store import Directory
-from .sweep import quiet_sweep, warn_of_failures
+from .sweep import run_sweep
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +25,17 @@ class Basins(Sweep):
 
     Attributes:
         labels: each member's attractor, numbered from the commonest; −1 if it failed.
+
+    Example:
+        y′ = y − y³ has attractors at 1 and −1.
+
+        ```pycon
+        >>> wells = fj.System(lambda t, y, push: push + y - y**3, -1.0, 1.0, args=0.0)
+        >>> found = fj.basins(wells, {"y0": [-0.5, 0.5, 2]}, t1=20, dt=0.02)
+        >>> found.attractors.mean.round(3).tolist()
+        [1.0, -1.0]
+
+        ```
     """
 
     labels: Int[np.ndarray, "*members"]
@@ -41,22 +45,23 @@ class Basins(Sweep):
         """The mean and range of each attractor: the medians over its members."""
         members = [self.labels == label for label in range(self.labels.max() + 1)]
         return jax.tree.map(
-            lambda x: np.array([np.median(x[own], 0) for own in members]), self.values
+            lambda x: np.array([np.median(x[basin], 0) for basin in members]),
+            self.values,
         )
 
     def _variables(self) -> Variables:
-        return super()._variables() | {"attractor": ((), self.labels)}
+        return super()._variables() | {"attractor": ((), self.labels.ravel())}
 
     def _view(self, component: Component | None) -> View:
         shown = min(self.labels.max() + 1, 10)
         names = [f"attractor {label}" for label in range(9)] + ["others"]
         colours = ["C0", "C1", "C2", "C4", "C5", "C6", "C8", "C9", "gold", "black"]
-        return Classes(self.labels.clip(max=9), names[:shown], colours[:shown])
+        return Classes(self.labels.ravel().clip(max=9), names[:shown], colours[:shown])
 
 
 def basins(
     system: System,
-    over: Mapping[str, Any],
+    over: Over,
     t1: float,
     dt: float | None = None,
     *,
@@ -71,14 +76,35 @@ def basins(
 
     Two runs share one if a chain of runs links them, in which no component's least or
     greatest value differs by more than `tolerance` times the extent of all attractors,
-    with an allowance for runs that are still settling. See `sweep` and `measures.Range`
-    for the other arguments.
+    with an allowance for runs that are still settling.
+
+    Args:
+        system: the equation. It supplies all that is not swept.
+        over: values for each name that `System.replace` takes.
+        t1: the final time.
+        dt: the step.
+        transient: the time to skip after t0. Defaults to half the span.
+        tolerance: how far the ranges of linked runs may differ, as a share.
+        t0, solver, progress, directory: as in `sweep`.
+
+    Returns:
+        Each member's attractor, and its mean and range after the transient.
+
+    Example:
+        Under y′ = y − y³, the sign of the start decides.
+
+        ```pycon
+        >>> wells = fj.System(lambda t, y, push: push + y - y**3, -1.0, 1.0, args=0.0)
+        >>> fj.basins(wells, {"y0": [-0.5, 0.5, 2]}, t1=20, dt=0.02).labels.tolist()
+        [1, 0, 0]
+
+        ```
     """
     check_tolerance(tolerance)
     start, end = read_span(t0, t1)
     skipped = skipped_time(transient, end - start)
     measure = [Range(transient), Range((skipped + end - start) / 2), Range(0)]
-    found = quiet_sweep(system, over, t1, dt, measure, t0, solver, progress, directory)
+    found = run_sweep(system, over, t1, dt, measure, t0, solver, progress, directory)
     late, labels = found[0], np.full(found.ok.shape, -1)
     if late.ok.any():
         labels[late.ok] = _clusters(_features(found, tolerance))
@@ -101,10 +127,11 @@ def _features(found: Sweep, tolerance: float) -> Float[np.ndarray, "members feat
     return (late / np.where(link > 0, link, np.inf)).reshape(len(late), -1)
 
 
-def _bounds(sweep: Sweep) -> Float[np.ndarray, "members 2 parts"]:
-    ends = sweep.values.min, sweep.values.max
+def _bounds(found: Sweep) -> Float[np.ndarray, "members 2 parts"]:
+    """The least and greatest real and imaginary parts in each run that succeeded."""
+    extent, ok = by_member(found), found.ok.ravel()
     flat = np.stack(
-        [flat_states(x, sweep.system, sweep.ok.ndim)[sweep.ok] for x in ends], 1
+        [flat_states(x, found.system)[ok] for x in (extent.min, extent.max)], 1
     )
     return np.concatenate([np.real(flat), np.imag(flat)], -1)
 

@@ -1,43 +1,66 @@
 """Sweeps in which each member starts where the last one ended."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, Float, PyTree
 
 from .._equation.system import System
-from .._input.states import flatten, unflatten
+from .._input.states import unflatten
 from .._jax.programs import compiled
 from .._output.progress import Progress
 from .._output.results import RESULTS
 from .._plot import figures
+from .._simulate.problem import Problem
+from .._simulate.simulate import Run
 from .._solvers.base import AbstractFixedStepSolver
-from ..measures import AbstractMeasure, Maxima
-from ..measures._base import pinned
-from .chunks import Changes
-from .request import covering, prepare, read_axes
-from .results import Sweep, measure_panels
-from .single import run_alone
-from .sweep import warn_of_failures
-from .table import Table, blank_failures, hand_over
+from ..measures import Maxima
+from ..measures._several import Measures, read_measure
+from .request import (
+    Changes,
+    Over,
+    Request,
+    largest_member,
+    outline_of,
+    prepare,
+    read_axes,
+)
+from .results import Sweep, measure_panels, warn_of_failures
+from .table import Column, Table, outliving_interruption
 
 if TYPE_CHECKING:
     import xarray
     from matplotlib.axes import Axes
 
-Run = Callable[[System], Any]
+_Sizes = Float[Array | np.ndarray, " size"]
 
 _SEED = 1e-6  # Of its largest size, the least that a component restarts with.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Continuation:
-    """The two passes of `continuation`, each with its members in the order given."""
+    """The result of `continuation`. Each pass has its members in the order given.
+
+    Attributes:
+        up: the pass in which the quantity rises.
+        down: the pass in which it falls again.
+
+    Example:
+        Without a push, y′ = push + y − y³ stays in the well that it came from.
+
+        ```pycon
+        >>> wells = fj.System(lambda t, y, push: push + y - y**3, -1.0, 1.0, args=0.0)
+        >>> final = fj.measures.Final()
+        >>> both = fj.continuation(wells, {"args": [0, 1]}, 20, 0.02, measure=final)
+        >>> both.to_xarray().final.sel(args=0).values.round(3).tolist()
+        [[-1.0], [1.0]]
+
+        ```
+    """
 
     up: Sweep
     down: Sweep
@@ -46,13 +69,27 @@ class Continuation:
         return f"Continuation\n.up: {self.up}\n.down: {self.down}"
 
     def __getitem__(self, key: str | int) -> "Continuation":
-        """Both passes with just one of their several measures."""
+        """Both passes with just one of their several measures.
+
+        Args:
+            key: the measure's key in a dict, or its position in a list.
+        """
         return Continuation(self.up[key], self.down[key])
 
-    def plot(self, ax: "Axes | None" = None, **style: Any) -> Any:
-        """Draw both passes, as `Sweep.plot` does. They part in hysteresis."""
+    def plot(self, ax: "Axes | None" = None, **style: object) -> "Axes | list[Axes]":
+        """Draw both passes. They part where there is hysteresis.
+
+        Args:
+            ax: where to draw. By default each measure gets a panel of a new figure.
+            **style: as in `Sweep.plot`.
+
+        Returns:
+            The Axes, or a list of the panels.
+        """
         if ax is None and (panels := measure_panels(self.up.measure)):
-            return figures.stacked([self[key].plot(ax, **style) for key, ax in panels])
+            for key, panel in panels.items():
+                self[key].plot(panel, **style)
+            return figures.stacked(list(panels.values()))
         ax = figures.axes_or_new(ax)
         for name, colour, size in (("up", "tab:blue", 7), ("down", "tab:orange", 3.5)):
             look = {"color": colour, "marker": ".", "markersize": size, "label": name}
@@ -61,7 +98,11 @@ class Continuation:
         return ax
 
     def to_xarray(self) -> "xarray.Dataset":
-        """Both passes, along a dimension `direction`."""
+        """Both passes with labelled dimensions.
+
+        Returns:
+            What `Sweep.to_xarray` gives, along one more dimension, `direction`.
+        """
         import xarray
 
         passes = [self.up.to_xarray(), self.down.to_xarray()]
@@ -73,11 +114,11 @@ class Continuation:
 
 def continuation(
     system: System,
-    over: Mapping[str, Any],
+    over: Over,
     t1: float,
     dt: float | None = None,
     *,
-    measure: Any = None,
+    measure: Measures | None = None,
     t0: float = 0.0,
     solver: AbstractFixedStepSolver | None = None,
     progress: bool = True,
@@ -85,69 +126,59 @@ def continuation(
     """Raise one quantity and lower it again, each run starting where the last ended.
 
     Each starts afresh: with no memory, no slope and a constant history. After a run
-    that failed, the next starts where that one did. The arguments are those of `sweep`,
-    but `measure` defaults to `measures.Maxima()`, and there is no `directory`. The
-    `KeyboardInterrupt` of Ctrl-C has both passes, as far as they got, in `.sweep`.
+    that failed, the next starts where that one did. The `KeyboardInterrupt` of Ctrl-C
+    has both passes, as far as they got, in `.sweep`.
+
+    Args:
+        system: the equation, and the start of the first run.
+        over: one name, which is not part of the start, and its real values.
+        t1: the final time of each run.
+        dt: the step.
+        measure: what to keep of each run, as in `sweep`. Defaults to
+            `measures.Maxima()`.
+        t0, solver, progress: as in `sweep`.
+
+    Returns:
+        A sweep for each pass.
+
+    Example:
+        y′ = push + y − y³ has two wells while |push| < 0.385.
+
+        ```pycon
+        >>> wells = fj.System(lambda t, y, push: push + y - y**3, -1.0, 1.0, args=0.0)
+        >>> over, final = {"args": [-1, 0, 1]}, fj.measures.Final()
+        >>> both = fj.continuation(wells, over, t1=20, dt=0.02, measure=final)
+        >>> np.sign(both.up.values).tolist(), np.sign(both.down.values).tolist()
+        ([-1.0, -1.0, 1.0], [-1.0, 1.0, 1.0])
+
+        ```
     """
     axes = read_axes(over)
-    _check_one_quantity(axes)
-    system = covering(system, axes)
-    measure = Maxima() if measure is None else measure
-    solver, grid, measure = prepare(system, t0, t1, dt, solver, measure)
+    name, values = _one_quantity(axes)
+    system = largest_member(system, axes)
+    measure = read_measure(Maxima() if measure is None else measure)
+    request = prepare(system, t0, t1, dt, solver, measure)
 
-    def run(member: System) -> Any:
-        member, kept = pinned(member, measure)
-        return _run(member, solver=solver, grid=grid.as_arrays(), measure=kept)
-
-    both = _both_passes(run, system, axes, measure, progress)
+    up, down = (Table(values.shape, outline_of(request).values) for _ in range(2))
+    both = Continuation(
+        *(Sweep(axes, *x.on_grid(), measure, system) for x in (up, down))
+    )
+    rising = np.argsort(values, kind="stable")
+    places = [(up, i) for i in rising] + [(down, i) for i in rising[::-1]]
+    rows = _in_sequence(request, [{name: values[i]} for _, i in places])
+    with (
+        outliving_interruption(both, up, down),
+        Progress(len(places), 0, progress) as bar,
+    ):
+        for (table, i), row in zip(places, rows, strict=True):
+            table.fill(np.array([i]), row)
+            bar.finish_chunk()
     warn_of_failures(both.up)
     warn_of_failures(both.down)
     return both
 
 
-def _both_passes(
-    run: Run, system: System, axes: Changes, measure: AbstractMeasure, progress: bool
-) -> Continuation:
-    ((name, values),) = axes.items()
-    like = eqx.filter_eval_shape(run, system.replace(**{name: values[0]}))[0]
-    up, down = (Table(values.shape, like) for _ in range(2))
-    passes = (Sweep(axes, *table.on_grid(), measure, system) for table in (up, down))
-    both = Continuation(*passes)  # Views of the tables, which fill as the runs end.
-    rising = np.argsort(values, kind="stable")
-    places = [(up, i) for i in rising] + [(down, i) for i in rising[::-1]]
-    rows = _chain(run, system, [{name: values[i]} for _, i in places])
-    try:
-        with Progress(len(places), 0, progress) as bar:
-            for (table, i), row in zip(places, rows, strict=True):
-                table.fill(np.array([i]), jax.tree.leaves(row))
-                bar.finish_chunk()
-    except KeyboardInterrupt as stop:
-        hand_over(stop, both, np.append(up.done, down.done))
-        raise
-    return both
-
-
-@compiled
-def _run(system: System, **settings: Any) -> tuple[Any, Array]:
-    """A run's row of the table, and its last flat state."""
-    found, result, time, y = run_alone(system, **settings)
-    row = blank_failures(found, result), result, time
-    return jax.tree.map(lambda x: x[None], row), y
-
-
-def _chain(run: Run, system: System, changes: list[dict[str, Any]]) -> Iterator[Any]:
-    """The row of each run, as it ends."""
-    largest = abs(flatten(system.y0))
-    for change in changes:
-        system = system.replace(**change)
-        (found, result, time), y = run(system)
-        yield found, result, time
-        if result[0] == RESULTS.successful:
-            largest = jnp.maximum(largest, abs(y))
-            system = _restarted(system, y, _SEED * largest)
-
-
-def _check_one_quantity(axes: Changes) -> None:
+def _one_quantity(axes: Changes) -> tuple[str, Float[np.ndarray, " values"]]:
     name, values = next(iter(axes.items()))
     starts = name.partition("[")[0].strip() in ("y0", "dy0", "history")
     if len(axes) > 1 or values.ndim > 1 or np.iscomplexobj(values) or starts:
@@ -155,10 +186,34 @@ def _check_one_quantity(axes: Changes) -> None:
             "continuation moves one real number, which is not part of the start. Give "
             "one name and a flat sequence, or use sweep or basins."
         )
+    return name, values
 
 
-def _restarted(system: System, y: Array, least: Array) -> System:
+def _in_sequence(request: Request, changes: list[Changes]) -> Iterator[list[Column]]:
+    """The row of each run, as it ends."""
+    request = request.as_arrays()
+    largest = np.zeros(request.system.size, jnp.result_type(float))
+    for change in changes:
+        run, y0, sizes = _run_and_restart(request, change, largest)
+        yield [np.asarray(x)[None] for x in jax.tree.leaves(run)]
+        if int(run.code) == RESULTS.successful:
+            system = request.system.replace(y0=y0, dy0=None, history=None)
+            request, largest = request._replace(system=system), sizes
+
+
+@compiled
+def _run_and_restart(
+    request: Request, change: Changes, largest: _Sizes
+) -> tuple[Run[PyTree[Array]], PyTree[Array], _Sizes]:
+    """One run, the start of the next, and the largest size of each component so far."""
+    system = request.system.replace(**change)
+    problem = Problem(system)
+    run = request.simulate(problem)
+    assert run.carry is not None
+    y = run.carry.y
+    largest = jnp.maximum(largest, jnp.maximum(abs(problem.y0), abs(y)))
     # Runs that shrink toward zero one after another would stay there once it repels.
+    least = _SEED * largest
     y = jnp.where(abs(y) < least, jnp.where(y == 0, 1, jnp.sign(y)) * least, y)
     y0 = system.left_side.restart(unflatten(system.y0, y))
-    return system.replace(y0=y0, dy0=None, history=None)
+    return run._replace(carry=None), y0, largest

@@ -1,4 +1,4 @@
-"""What the functions of a system and a measure compute on seeded inputs.
+"""What the functions of a sweep compute on seeded inputs.
 
 A function's name says too little about it and its compiled form too much, but its
 outputs are the same in any process, up to rounding. The inputs are part of the format
@@ -7,32 +7,37 @@ of a sweep's directory: other ones would make every stored sweep look foreign.
 
 import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Inexact
+from jaxtyping import Array, Float, Inexact, PyTree
 from numpy.random import RandomState  # Unlike a Generator's, its stream is frozen.
 
 from .._equation.reset import resets_of
 from .._equation.system import System
 from .._input.functions import region_at
-from .._input.states import State, flatten, unflatten
-from .._jax.jaxprs import Numbers, as_numbers, constants_of
+from .._input.states import Lagged, State, Time, flatten, unflatten
+from .._jax.jaxprs import Numbers, as_numbers, constants_of, trace
 from .._jax.platform import rounding
+from .._jax.programs import compiled, retracing
+from .._jax.variables import is_from_library
 from .._memory.grid import Grid, fresh_grid
 from .._simulate.problem import Batch, Problem
-from .._simulate.simulate import simulate
 from .._solvers.choice import fixed_step_solver
-from ..measures import AbstractMeasure
-from .chunks import Changes, changes_for, grid_shape
+from ..measures import AbstractMeasure, Final
+from ..measures._several import single_measures
+from .request import Changes, Request, changes_for, grid_shape
+
+Inputs = TypeVar("Inputs")
+Named = Mapping[str, PyTree[Array]]
 
 _POINTS = 512
-_PATHS = 32
-_PATH_STEPS = 256
-_MOST_VALUES = 2**15  # A large state gets fewer points and paths.
+_WAVES = 32
+_WAVE_STEPS = 256
+_MOST_VALUES = 2**15  # A large state gets fewer points and waves.
 _NUDGES = 3
 
 
@@ -43,76 +48,69 @@ class Output(NamedTuple):
     slack: Numbers
 
 
-class _Points(NamedTuple):
-    """Inputs to a system's functions. `ago` is a share of each delay."""
-
-    t: Float[Any, "*points"]
-    ago: Float[Any, "*points"]
-    y: Inexact[Any, "*points size"]
-    lagged: Inexact[Any, "*points size"]
-
-
-class _Paths(NamedTuple):
-    """Waves for a measure to watch. A speed is in radians per step."""
-
-    start: Inexact[Any, "size lanes"]
-    swing: Inexact[Any, "size lanes"]
-    speed: Float[Any, "size lanes"]
+def probe_outputs(request: Request, axes: Changes) -> dict[str, Output]:
+    """The outputs of the system's functions, and of a user's measure and solver."""
+    system, grid, solver, measure = request
+    changes, points = _points(request, axes)
+    at_points = functools.partial(compiled(_at_points), system, grid.origin, changes)
+    outputs = _with_slack(at_points, points)
+    # The library's own measures and solvers are known by their settings alone.
+    if _holds_users_code(measure):
+        usual = request._replace(solver=fixed_step_solver(system, None))
+        outputs |= _along_waves("measure", usual, axes)
+    if not is_from_library(type(solver)):
+        outputs |= _along_waves("solver", request._replace(measure=Final()), axes)
+    return outputs
 
 
-def system_outputs(axes: Changes, system: System, grid: Grid) -> dict[str, Output]:
-    """The outputs of each of the system's functions, by its name."""
-    return _with_slack(*_system_probe(axes, system, grid))
-
-
-def system_constants(axes: Changes, system: System, grid: Grid) -> Numbers:
+def system_constants(request: Request, axes: Changes) -> Numbers:
     """The numbers that the system's functions hold, in their bodies or closures.
 
     They show an edit that matters only where no probe falls, such as a brief pulse.
     JAX's own functions add some, so they compare only within one release of JAX.
     """
-    probe, points = _system_probe(axes, system, grid)
-    found = constants_of(jax.make_jaxpr(probe)(points))
+    system, (changes, points) = request.system, _points(request, axes)
+    at_points = functools.partial(_at_points, system, request.grid.origin, changes)
+    with retracing(system.trace_key):
+        found = constants_of(trace(at_points, points))
     return np.unique(np.concatenate([[0.0], *map(np.ravel, found)]))
 
 
-def measure_outputs(
-    axes: Changes, system: System, grid: Grid, measure: AbstractMeasure
-) -> dict[str, Output]:
-    """What the measure makes of tame paths across the whole span.
-
-    A piece of the real run would not do. It could end within the transient, and chaos
-    would blow its rounding up.
-    """
-    random, lanes = RandomState(1), _count(_PATHS, system)
-    changes = _some_members(axes, lanes, random)
-    start, other = (_states(system, lanes, random).T for _ in range(2))
-    paths = _Paths(start, other - start, random.uniform(0.1, 0.6, start.shape))
-    step = (grid.end - grid.origin) / _PATH_STEPS
-    coarse = fresh_grid(grid.origin, grid.end, step, system.max_delay).as_arrays()
-    probe = functools.partial(_measured, system, changes, coarse, measure)
-    return _with_slack(probe, paths)
+def _holds_users_code(measure: AbstractMeasure) -> bool:
+    has_function = any(map(callable, jax.tree.leaves(measure, is_leaf=callable)))
+    kinds = map(type, single_measures(measure))
+    return has_function or not all(map(is_from_library, kinds))
 
 
-def _system_probe(
-    axes: Changes, system: System, grid: Grid
-) -> tuple[Callable[[_Points], Any], _Points]:
+class _Points(NamedTuple):
+    """Inputs to a system's functions. `ago` is a share of each delay."""
+
+    t: Float[Array, "*points"]
+    ago: Float[Array, "*points"]
+    y: Inexact[Array, "*points size"]
+    lagged: Inexact[Array, "*points size"]
+
+
+def _points(request: Request, axes: Changes) -> tuple[Changes, _Points]:
+    """Some members, and inputs for each."""
+    system, grid = request.system, request.grid
     random, count = RandomState(0), _count(_POINTS, system)
     changes = _some_members(axes, count, random)
     times = np.linspace(grid.origin, grid.end, count)
     # Off the even grid, where a periodic input could vanish at every point.
     times[1:-1] += random.uniform(-0.5, 0.5, count - 2) * (times[1] - times[0])
     states = (_states(system, count, random) for _ in range(2))
-    each = jax.vmap(functools.partial(_evaluated, system, grid.origin))
-    return functools.partial(each, changes), _Points(times, random.rand(count), *states)
+    return changes, _Points._make([times, random.rand(count), *states])
 
 
-def _evaluated(
-    system: System, t0: float, change: dict[str, Any], point: _Points
-) -> dict[str, Any]:
+def _at_points(system: System, t0: float, changes: Changes, points: _Points) -> Named:
+    return jax.vmap(functools.partial(_at_point, system, t0))(changes, points)
+
+
+def _at_point(system: System, t0: float, change: Changes, point: _Points) -> Named:
     member, (t, ago, y, lagged) = system.replace(**change), point
     problem, state = Problem(member), unflatten(member.y0, y)
-    outputs: dict[str, Any] = {"order": problem.order_at(t)}
+    outputs: dict[str, PyTree[Array]] = {"order": problem.order_at(t)}
     if member.delay is None:
         outputs["f"] = problem.field(t, y, None)
     else:
@@ -129,41 +127,62 @@ def _evaluated(
     return outputs
 
 
-def _measured(
-    system: System, changes: Any, grid: Grid, measure: AbstractMeasure, paths: _Paths
-) -> dict[str, Any]:
-    def field(t: Array, y: State, lagged: Any) -> State:
-        wave = paths.swing * jnp.cos(paths.speed * (t - grid.origin) / grid.dt)
-        return paths.speed * (wave + (paths.start - y) / 8) / grid.dt
+class _Waves(NamedTuple):
+    """A damped wave for each component of each member. Speeds are radians per step."""
 
-    ones = jnp.ones((1, paths.start.shape[1]))
-
-    class Waves(Batch):
-        def field(self, t: Array, y: State, lagged: Any) -> State:
-            return field(t, y, lagged)
-
-        def order_at(self, t: Array) -> Array:
-            return ones
-
-    problem = Waves.of_changes(system, changes, up_to_one=True)
-    problem.y0 = paths.start
-    return {
-        "measure": simulate(
-            problem, grid, fixed_step_solver(system, None), measure
-        ).values
-    }
+    start: Inexact[Array, "size members"]
+    swing: Inexact[Array, "size members"]
+    speed: Float[Array, "size members"]
 
 
-def _with_slack(probe: Callable[[Any], Any], inputs: Any) -> dict[str, Output]:
+class _WaveBatch(Batch):
+    """Members that follow waves, but keep their own parameters, delays and resets."""
+
+    def following(self, waves: _Waves, grid: Grid) -> Self:
+        self.y0, self._waves, self._grid = waves.start, waves, grid
+        return self
+
+    def field(self, t: Time, y: State, lagged: Lagged | None) -> State:
+        (start, swing, speed), grid = self._waves, self._grid
+        wave = swing * jnp.cos(speed * (t - grid.origin) / grid.dt)
+        return speed * (wave + (start - y) / 8) / grid.dt
+
+    def order_at(self, t: Time) -> Float[Array, "1 members"]:
+        return jnp.ones((1, self.y0.shape[1]))
+
+
+def _along_waves(name: str, request: Request, axes: Changes) -> dict[str, Output]:
+    """What the request's solver and measure make of tame waves across the whole span.
+
+    A piece of the real run would not do. It could end within the transient, and chaos
+    would blow its rounding up.
+    """
+    system, grid = request.system, request.grid
+    random, count = RandomState(1), _count(_WAVES, system)
+    changes = _some_members(axes, count, random)
+    start, other = (_states(system, count, random).T for _ in range(2))
+    waves = _Waves._make([start, other - start, random.uniform(0.1, 0.6, start.shape)])
+    step = (grid.end - grid.origin) / _WAVE_STEPS
+    grid = fresh_grid(grid.origin, grid.end, step, system.max_delay)
+    coarse = request._replace(grid=grid).as_arrays()
+    return _with_slack(lambda x: {name: _measured_waves(coarse, changes, x)}, waves)
+
+
+@compiled
+def _measured_waves(request: Request, changes: Changes, waves: _Waves) -> PyTree[Array]:
+    batch = _WaveBatch.of_changes(request.system, changes, up_to_one=True)
+    return request.simulate(batch.following(waves, request.grid)).values
+
+
+def _with_slack(probe: Callable[[Inputs], Named], inputs: Inputs) -> dict[str, Output]:
     """Evaluate `probe`, and again with its inputs moved by a few roundings."""
     random, eps = RandomState(2), rounding()
-    compiled = jax.jit(probe)
 
     def nudge(x: Numbers) -> Numbers:
         return x * (1 + 16 * eps * random.uniform(-1, 1, x.shape))
 
     trials = [inputs, *(jax.tree.map(nudge, inputs) for _ in range(_NUDGES))]
-    results = [compiled(trial) for trial in trials]
+    results = [probe(trial) for trial in trials]
     outputs = {}
     for name in results[0]:
         leaves = [jax.tree.leaves(result[name]) for result in results]

@@ -1,19 +1,23 @@
-"""What sweeps return, and their figures."""
+"""What sweeps return, and the warning about their failures."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+import warnings
+from typing import TYPE_CHECKING
 
+import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, PyTree
 
 from .._equation.system import System
 from .._input.components import Component, component_names
 from .._output.results import RESULTS
-from .._plot import figures, maps
-from ..measures._base import AbstractMeasure, Classes, Points, Series, Variables, View
+from .._output.summaries import outcomes, spread, summary
+from .._plot import figures
+from ..measures import AbstractMeasure
 from ..measures._several import Several
-from .labelled import dataset
-from .summary import sweep_summary
+from ..measures._views import Variables, View
+from . import display
+from .request import Changes, changes_for
 
 if TYPE_CHECKING:
     import xarray
@@ -29,10 +33,23 @@ class Sweep:
         values: what the measure gave. For members that failed it is NaN, or −1.
         result: how each run ended, as a number of `RESULTS`.
         failure_time: when each run failed, or infinity.
+        measure: what was kept of each run.
+        system: the member with the largest of each swept value.
+
+    Example:
+        ```pycon
+        >>> decay = fj.System(lambda t, y, args: -y, y0=1.0, order=0.5)
+        >>> grid = fj.sweep(decay, {"order": [0.5, 1], "y0": [1, 2]}, t1=1, dt=0.001)
+        >>> grid.ok.tolist()
+        [[True, True], [True, True]]
+        >>> round(grid.to_xarray().final.sel(order=1, y0=1).item(), 3)  # 1 / e
+        0.368
+
+        ```
     """
 
-    axes: dict[str, np.ndarray]
-    values: Any
+    axes: Changes
+    values: PyTree
     result: Int[np.ndarray, "*members"]
     failure_time: Float[np.ndarray, "*members"]
     measure: AbstractMeasure
@@ -44,7 +61,11 @@ class Sweep:
         return self.result == RESULTS.successful
 
     def __getitem__(self, key: str | int) -> "Sweep":
-        """The sweep with just one of its several measures."""
+        """The sweep with just one of its several measures.
+
+        Args:
+            key: the measure's key in a dict, or its position in a list.
+        """
         parts = self.measure.keyed() if isinstance(self.measure, Several) else {}
         if key not in parts:
             raise KeyError(
@@ -54,68 +75,73 @@ class Sweep:
         return Sweep(self.axes, *found, parts[key], self.system)
 
     def __repr__(self) -> str:
-        found = self.result, self.measure, self._variables()
-        return sweep_summary(type(self).__name__, self.axes, *found)
+        rows = [(f"over {name}", spread(x)) for name, x in self.axes.items()]
+        rows.append(("measure", display.measure_text(self.measure)))
+        rows += display.findings(self._variables(), self.ok.ravel())
+        for member in np.flatnonzero(self.result == RESULTS.bad_order)[:1]:
+            rows.append((RESULTS.bad_order.name, _cause(self, member)))
+        return summary(f"{type(self).__name__}: {outcomes(self.result)}", rows)
 
     def to_xarray(self) -> "xarray.Dataset":
-        """The result with labelled dimensions, ready for `.to_netcdf(path)`."""
-        ending = {
-            name: ((), getattr(self, name)) for name in ("ok", "result", "failure_time")
-        }
-        names = component_names(self.system.names, self.system.y0)
-        return dataset(self.axes, self._variables() | ending, names)
+        """The result with labelled dimensions, ready for `.to_netcdf(path)`.
+
+        Returns:
+            The measure's arrays, `ok`, `result` and `failure_time`, with a dimension
+            for each swept name. A complex array is split into two real ones.
+        """
+        names = "ok", "result", "failure_time"
+        ending = {name: ((), getattr(self, name).ravel()) for name in names}
+        components = component_names(self.system.names, self.system.y0)
+        return display.dataset(self.axes, self._variables() | ending, components)
 
     def plot(
         self,
         ax: "Axes | None" = None,
         *,
         component: Component | None = None,
-        **style: Any,
-    ) -> Any:
+        **style: object,
+    ) -> "Axes | list[Axes]":
         """Draw the values over one name, or as a map over two, and mark the failures.
 
-        A map shows the first component by default. Several measures get a panel each,
-        and a list of the Axes is returned; with `ax`, only the first is drawn.
+        Args:
+            ax: where to draw. Of several measures it shows the first. By default each
+                gets a panel of a new figure.
+            component: the index or name of the one to show. A map defaults to the
+                first.
+            **style: keywords for Matplotlib.
+
+        Returns:
+            The Axes, or a list of the panels.
         """
         if ax is None and (panels := measure_panels(self.measure)):
-            return figures.stacked(
-                [self[key].plot(ax, component=component, **style) for key, ax in panels]
-            )
+            for key, panel in panels.items():
+                self[key].plot(panel, component=component, **style)
+            return figures.stacked(list(panels.values()))
         view = self._view(component)
-        labels, xs = self._abscissae(most=1 if isinstance(view, Points) else 2)
-        if len(xs) == 2:
-            return _map(
-                ax,
-                maps.Plane(labels[0], labels[1], xs[0], xs[1], ~self.ok),
-                view,
-                style,
-            )
-        ax = _profile(ax, labels[0], xs[0], view, self.ok, style)
-        figures.mark_failures(ax, xs[0][~self.ok])
-        return ax
+        return display.draw(ax, self.axes, view, self.ok.ravel(), style)
 
     def _view(self, component: Component | None) -> View:
-        return self.measure.view(self.values, self.system, self.ok.ndim, component)
+        return self.measure.view(by_member(self), self.system, component)
 
     def _variables(self) -> Variables:
-        return self.measure.variables(self.values, self.system, self.ok.ndim)
-
-    def _abscissae(self, most: int) -> tuple[list[str], list[np.ndarray]]:
-        """Each axis as real numbers; one of vectors or complex values is numbered."""
-        if len(self.axes) > most:
-            raise ValueError(
-                f"This sweep has {len(self.axes)} names; its figure can show {most}. "
-                "Index .values and draw a slice with Matplotlib."
-            )
-        plain = {n: v.ndim == 1 and np.isrealobj(v) for n, v in self.axes.items()}
-        labels = [name if plain[name] else f"index of {name}" for name in self.axes]
-        return labels, [
-            v if plain[n] else np.arange(len(v)) for n, v in self.axes.items()
-        ]
+        return self.measure.variables(by_member(self), self.system)
 
 
 class Bifurcation(Sweep):
-    """The result of `bifurcation`: a `Sweep` whose values are `measures.Peaks`."""
+    """The result of `bifurcation`: a `Sweep` with the maxima at hand.
+
+    Attributes:
+        values: a `measures.Peaks`.
+
+    Example:
+        ```pycon
+        >>> wave = fj.System(lambda t, y, a: a * jnp.cos(t), 0.0, order=1.0, args=1.0)
+        >>> diagram = fj.bifurcation(wave, {"args": [0, 2]}, t1=8 * np.pi, dt=0.01)
+        >>> diagram.count.tolist(), diagram.maxima.round(3).tolist()
+        ([0, 2], [[nan, nan], [2.0, 2.0]])
+
+        ```
+    """
 
     @property
     def count(self) -> Int[np.ndarray, "*members"]:
@@ -133,35 +159,76 @@ class Bifurcation(Sweep):
         return self.values.truncated
 
 
-def measure_panels(measure: AbstractMeasure) -> list[tuple[Any, "Axes"]]:
-    """New Axes for each of several measures, with its key. A single one gets none."""
+def by_member(found: Sweep) -> PyTree[np.ndarray]:
+    """A sweep's values with its grid flattened, as its measure gave them."""
+    members, names = found.result.size, found.result.ndim
+    return jax.tree.map(lambda x: x.reshape(members, *x.shape[names:]), found.values)
+
+
+def measure_panels(measure: AbstractMeasure) -> "dict[str | int, Axes]":
+    """New Axes for each of several measures, by its key. A single one gets none."""
     if not isinstance(measure, Several):
-        return []
+        return {}
     keys = measure.keyed()
-    return list(zip(keys, figures.panels(len(keys)), strict=True))
+    return dict(zip(keys, figures.panels(len(keys)), strict=True))
 
 
-def _profile(
-    ax: "Axes | None", label: str, x: np.ndarray, view: View, ok: np.ndarray, style: Any
-) -> "Axes":
-    if isinstance(view, Points):
-        labels = label, view.label
-        ax = figures.scatter_columns(ax, labels, x, view.values, view.note, style)
-        if view.rests is not None:
-            figures.mark_rests(ax, x, view.rests, style)
-        return ax
-    if isinstance(view, Classes):
-        return figures.levels(ax, label, x[ok], view.which[ok], view.names, style)
-    ax = figures.curves(ax, label, x, *figures.real_series(view.labelled), style)
-    figures.error_bands(ax, x, view.errors)
-    if view.signed:
-        figures.zero_line(ax)
-    return ax
+class SweepWarning(RuntimeWarning):
+    """Some members of a sweep failed, or have no answer.
+
+    Example:
+        The lower term's order must not pass that of the highest.
+
+        ```pycon
+        >>> import warnings
+        >>> terms = fj.multi_term(lambda t, y, args: -y, [0.9, 0.4], [1, 1], [1.0])
+        >>> over = {"order[0]": [0.9, 0.5], "order[1]": [0.3, 0.8]}
+        >>> with warnings.catch_warnings(action="ignore", category=fj.SweepWarning):
+        ...     grid = fj.sweep(terms, over, t1=1, dt=0.001)
+        >>> grid.ok.tolist()
+        [[True, True], [True, False]]
+
+        ```
+    """
 
 
-def _map(ax: "Axes | None", plane: maps.Plane, view: View, style: Any) -> "Axes":
-    if isinstance(view, Classes):
-        return maps.class_map(ax, plane, view.which, view.names, view.colours, style)
-    assert isinstance(view, Series)
-    names, series = figures.real_series(view.labelled)
-    return maps.colour_map(ax, plane, names[0], series[0], view.signed, style)
+def warn_of_failures(found: Sweep) -> None:
+    """Warn of members without an answer, at the line of the user's call to a verb."""
+    ok = found.ok.ravel()
+    messages = [
+        f"{count} of {ok.size} members have no answer. {reason}"
+        for reason, refused in found.measure.refusals(by_member(found)).items()
+        if (count := np.count_nonzero(refused & ok))
+    ]
+    if not ok.all():
+        messages.append(_failures(found))
+    for message in messages:
+        warnings.warn(message, SweepWarning, stacklevel=3)
+
+
+def _failures(found: Sweep) -> str:
+    """How many members failed, and what became of the first with each cause."""
+    failed = np.flatnonzero(~found.ok)
+    _, firsts = np.unique(found.result.flat[failed], return_index=True)
+    first, *others = (_account(found, member) for member in failed[np.sort(firsts)])
+    return (
+        f"{len(failed)} of {found.ok.size} members failed; they are False in .ok and "
+        f"NaN in the values. The first, {first}"
+    ) + "".join(f"\nAnother, {account}" for account in others)
+
+
+def _account(found: Sweep, member: int) -> str:
+    changes = changes_for(found.axes, np.array(member))
+    where = ", ".join(f"{name} = {value}" for name, value in changes.items())
+    time = found.failure_time.flat[member]
+    return f"with {where}, failed at t = {time:.6g}. {_cause(found, member)}"
+
+
+def _cause(found: Sweep, member: int) -> str:
+    """Why a member failed, and the remedy."""
+    try:
+        # A compiled run only marks values that clash. Making the system says how.
+        found.system.replace(**changes_for(found.axes, np.array(member)))
+    except ValueError as error:
+        return str(error)
+    return RESULTS(found.result.flat[member]).message

@@ -8,14 +8,14 @@ import uuid
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, cast
 
 import numpy as np
 
 from .._jax.jaxprs import Numbers
-from .chunks import Members
 from .fingerprint import Fingerprint, difference
 from .probes import Output
+from .request import Members
 from .table import Column
 
 Directory = str | os.PathLike[str]
@@ -27,7 +27,17 @@ _CHUNK = re.compile(r"chunk-\d+\.npz")
 _UNFINISHED = re.compile(rf"({_HEADER}|{_FINGERPRINT}|{_CHUNK.pattern})\.partial")
 
 
-def read_directory(directory: Any) -> Path | None:
+class _Header(TypedDict):
+    """The contents of sweep.json. Its `settings` are those that are words."""
+
+    kind: str
+    format: int
+    id: str
+    jax: str
+    settings: dict[str, str]
+
+
+def read_directory(directory: Directory | None) -> Path | None:
     """The user's `directory` argument."""
     if directory is None:
         return None
@@ -69,6 +79,7 @@ class Store:
             (self._path / name).unlink()
 
     def save(self, members: Members, columns: Sequence[Column]) -> None:
+        """Write one chunk."""
         arrays = dict(zip(_column_names(len(columns)), columns, strict=True))
         self._write_arrays(f"chunk-{members[0]:09d}.npz", arrays | {"members": members})
 
@@ -83,11 +94,17 @@ class Store:
     def _start(self, fingerprint: Fingerprint) -> None:
         self._id = uuid.uuid4().hex
         words, arrays = _pack(fingerprint)
-        header = {"kind": _KIND, "format": _FORMAT, "id": self._id} | words
+        header = _Header(
+            kind=_KIND,
+            format=_FORMAT,
+            id=self._id,
+            jax=fingerprint.release,
+            settings=words,
+        )
         self._write(_HEADER, json.dumps(header, indent=2).encode() + b"\n")
         self._write_arrays(_FINGERPRINT, arrays)
 
-    def _header(self) -> dict[str, Any]:
+    def _header(self) -> _Header:
         try:
             header = json.loads((self._path / _HEADER).read_bytes())
         except ValueError:
@@ -100,7 +117,7 @@ class Store:
                 f"this fracjax reads format {_FORMAT}. Upgrade fracjax, or give "
                 "another directory."
             )
-        return header
+        return cast(_Header, header)
 
     def _read(self, name: str) -> dict[str, Numbers] | None:
         """The arrays of a file, or None if it is absent or broken."""
@@ -149,7 +166,7 @@ def _intact_arrays(data: bytes) -> dict[str, Numbers] | None:
         return None
 
 
-def _pack(fingerprint: Fingerprint) -> tuple[dict[str, Any], dict[str, Numbers]]:
+def _pack(fingerprint: Fingerprint) -> tuple[dict[str, str], dict[str, Numbers]]:
     """Words for the header, and arrays whose names begin with their role."""
     settings = fingerprint.settings.items()
     words = {name: x for name, x in settings if isinstance(x, str)}
@@ -157,15 +174,15 @@ def _pack(fingerprint: Fingerprint) -> tuple[dict[str, Any], dict[str, Numbers]]
     for name, output in fingerprint.outputs.items():
         arrays |= {f"output {name}": output.values, f"slack {name}": output.slack}
     arrays["constants"] = fingerprint.constants
-    return {"jax": fingerprint.release, "settings": words}, arrays
+    return words, arrays
 
 
-def _unpack(header: dict[str, Any], arrays: dict[str, Numbers]) -> Fingerprint:
+def _unpack(header: _Header, arrays: dict[str, Numbers]) -> Fingerprint:
     def named(role: str) -> dict[str, Numbers]:
         keys = [key for key in arrays if key.startswith(role)]
         return {key.removeprefix(role): arrays[key] for key in keys}
 
     slack = named("slack ")
     outputs = {name: Output(x, slack[name]) for name, x in named("output ").items()}
-    settings = header["settings"] | named("setting ")
+    settings = {**header["settings"], **named("setting ")}
     return Fingerprint(settings, outputs, arrays["constants"], header["jax"])

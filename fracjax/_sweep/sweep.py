@@ -1,40 +1,42 @@
 """One system, solved for every combination of some of its quantities."""
 
-import warnings
-from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
 
-import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Array
 
 from .._equation.system import System
-from .._memory.grid import Grid
-from .._output.progress import reporter
-from .._output.results import RESULTS
-from .._simulate.problem import Batch
-from .._simulate.simulate import simulate
 from .._solvers.base import AbstractFixedStepSolver
-from ..measures import AbstractMeasure
-from .plan import Plan, run_plan
-from .request import covering, prepare, read_axes
-from .results import Sweep
-from .store import Directory, read_directory
-from .table import blank_failures
-
-
-class SweepWarning(RuntimeWarning):
-    """Some members of a sweep failed, or have no answer."""
+from ..measures import Final, Maxima
+from ..measures._maxima import Observable
+from ..measures._record import DEFAULT_KEEP
+from ..measures._several import Measures, read_measure
+from . import devices
+from .chunks import members_per_device, run_members
+from .fingerprint import checksum, describe, fingerprint
+from .request import (
+    Changes,
+    Members,
+    Over,
+    Request,
+    grid_shape,
+    largest_member,
+    outline_of,
+    prepare,
+    read_axes,
+)
+from .results import Bifurcation, Sweep, warn_of_failures
+from .store import Directory, Store, read_directory
+from .table import Column, Table, outliving_interruption
 
 
 def sweep(
     system: System,
-    over: Mapping[str, Any],
+    over: Over,
     t1: float,
     dt: float | None = None,
     *,
-    measure: Any = None,
+    measure: Measures | None = None,
     t0: float = 0.0,
     solver: AbstractFixedStepSolver | None = None,
     progress: bool = True,
@@ -59,70 +61,131 @@ def sweep(
         progress: whether to show a bar once the sweep has taken two seconds.
         directory: a folder that keeps each chunk as it ends. The same call resumes
             there, and any other sweep is refused.
+
+    Returns:
+        The measure's values and how each run ended, on the grid of the swept values.
+
+    Example:
+        D^order y = −y has y(1) = e · erfc(1) · y0 at order ½, and y0 / e at order 1.
+
+        ```pycon
+        >>> decay = fj.System(lambda t, y, args: -y, y0=1.0, order=0.5)
+        >>> grid = fj.sweep(decay, {"order": [0.5, 1], "y0": [1, 2]}, t1=1, dt=0.001)
+        >>> grid.values.round(3).tolist()
+        [[0.428, 0.855], [0.368, 0.736]]
+
+        ```
     """
-    result = quiet_sweep(system, over, t1, dt, measure, t0, solver, progress, directory)
-    warn_of_failures(result)
-    return result
+    measure = Final() if measure is None else measure
+    found = run_sweep(system, over, t1, dt, measure, t0, solver, progress, directory)
+    warn_of_failures(found)
+    return found
 
 
-def quiet_sweep(
+def bifurcation(
     system: System,
-    over: Mapping[str, Any],
+    over: Over,
+    t1: float,
+    dt: float | None = None,
+    *,
+    component: Observable = 0,
+    transient: float | None = None,
+    keep: int = DEFAULT_KEEP,
+    t0: float = 0.0,
+    solver: AbstractFixedStepSolver | None = None,
+    progress: bool = True,
+    directory: Directory | None = None,
+) -> Bifurcation:
+    """Find the local maxima of one component as a quantity varies.
+
+    This is `sweep` with `measures.Maxima(component, transient, keep)`.
+
+    Args:
+        system: the equation. It supplies all that is not swept.
+        over: values for each name that `System.replace` takes. A figure needs one name.
+        t1: the final time.
+        dt: the step.
+        component: an index, a name, or a real function of the state.
+        transient: the time to skip after t0. Defaults to half the span.
+        keep: how many maxima to keep for each member. They are the latest.
+        t0, solver, progress, directory: as in `sweep`.
+
+    Returns:
+        The maxima of each member. Its `plot` draws the diagram.
+
+    Example:
+        In the second half of four periods, y = a sin t has two maxima at a.
+
+        ```pycon
+        >>> wave = fj.System(lambda t, y, a: a * jnp.cos(t), 0.0, order=1.0, args=1.0)
+        >>> diagram = fj.bifurcation(wave, {"args": [1, 2]}, t1=8 * np.pi, dt=0.01)
+        >>> diagram.maxima.round(3).tolist()
+        [[1.0, 1.0], [2.0, 2.0]]
+
+        ```
+    """
+    measure = Maxima(component, transient, keep)
+    found = run_sweep(system, over, t1, dt, measure, t0, solver, progress, directory)
+    warn_of_failures(found)
+    return Bifurcation(**vars(found))
+
+
+def run_sweep(
+    system: System,
+    over: Over,
     t1: float,
     dt: float | None,
-    measure: Any,
+    measure: Measures,
     t0: float,
     solver: AbstractFixedStepSolver | None,
     progress: bool,
-    directory: Directory | None = None,
+    directory: Directory | None,
 ) -> Sweep:
     """`sweep`, leaving the warning to the function that the user called."""
     axes, path = read_axes(over), read_directory(directory)
-    system = covering(system, axes)
-    solver, grid, measure = prepare(system, t0, t1, dt, solver, measure)
-    plan = Plan(axes, system, solver, grid, measure, _up_to_one(system))
-    return run_plan(_run_chunk, plan, progress, path)
+    system, measure = largest_member(system, axes), read_measure(measure)
+    request = prepare(system, t0, t1, dt, solver, measure)
+    _check_that_hosts_agree(request, axes, path)
+    outline = outline_of(request)
+    per_device = members_per_device(request, axes, outline)
+    table = Table(grid_shape(axes), outline.values)
+    store = None if path is None else _resume(path, request, axes, table)
+
+    def keep(members: Members, columns: list[Column]) -> None:
+        table.fill(members, columns)
+        if store is not None:
+            store.save(members, table.parts(members))
+
+    found = Sweep(axes, *table.on_grid(), measure, system)
+    with outliving_interruption(found, table):
+        if len(missing := np.flatnonzero(~table.done)):
+            run_members(request, axes, missing, per_device, keep, progress)
+    return found
 
 
-def warn_of_failures(result: Sweep) -> None:
-    """Warn once for each cause, at the line of the user's call."""
-    for reason, refused in result.measure.refusals(result.values).items():
-        if count := np.count_nonzero(refused & result.ok):
-            message = f"{count} of {result.ok.size} members have no answer. {reason}"
-            warnings.warn(message, SweepWarning, stacklevel=3)
-    failed = np.argwhere(~result.ok)
-    if len(failed) == 0:
+def _check_that_hosts_agree(request: Request, axes: Changes, path: Path | None) -> None:
+    """Refuse to join the members of different sweeps into one result."""
+    if jax.process_count() == 1:
         return
-    first = tuple(failed[0])
-    axes = zip(result.axes.items(), first, strict=True)
-    where = ", ".join(f"{name} = {values[i]}" for (name, values), i in axes)
-    reason = RESULTS(result.result[first])
-    warnings.warn(
-        f"{len(failed)} of {result.ok.size} members failed; they are False in .ok and "
-        f"NaN in the values. The first, with {where}, failed at "
-        f"t = {result.failure_time[first]:.6g}. {reason}",
-        SweepWarning,
-        stacklevel=3,
-    )
+    settings = describe(request, axes) | {"directory": str(path is not None)}
+    if len(set(devices.from_each_device(checksum(settings)))) > 1:
+        raise ValueError(
+            "The processes were given different sweeps. After "
+            "jax.distributed.initialize they share one sweep, so each must call it "
+            "with the same arguments, and all or none with a directory."
+        )
 
 
-def _run_chunk(
-    changes: dict[str, Array],
-    system: System,
-    solver: AbstractFixedStepSolver,
-    grid: Grid,
-    measure: AbstractMeasure,
-    up_to_one: bool,
-    ticket: Array | None,
-) -> tuple[Any, Array, Array]:
-    batch = Batch.of_changes(system, changes, up_to_one=up_to_one)
-    values, result, time, _ = simulate(
-        batch, grid, solver, measure, report=reporter(ticket)
-    )
-    return blank_failures(values, result), result, time
-
-
-def _up_to_one(largest: System) -> bool:
-    """Whether no member has an order above 1, which saves a tenth of the time."""
-    orders = jax.tree.leaves(largest.order)
-    return all(eqx.is_array(q) and np.asarray(q).max() <= 1 for q in orders)
+def _resume(path: Path, request: Request, axes: Changes, table: Table) -> Store | None:
+    """Fill the table from the directory, which only process 0 has to see."""
+    store = None
+    with devices.failing_together():
+        if devices.is_first_host():
+            store = Store(path, fingerprint(request, axes))
+            for members, columns in store.chunks():
+                table.fill(members, columns)
+    devices.copy_from_first_host(table.done)
+    if table.done.any():
+        for column in table.columns:
+            devices.copy_from_first_host(column)
+    return store

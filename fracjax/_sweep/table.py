@@ -1,68 +1,74 @@
-"""The output of a sweep, filled in as its chunks end."""
+"""The output of a sweep, filled in as its runs end."""
 
+import contextlib
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, PyTree, Shaped
+import numpy.typing as npt
+from jaxtyping import PyTree, Shaped
 
-from .._input.states import leading
 from .._output.results import RESULTS
-from .chunks import Members
+from .request import Members
 
 Column = Shaped[np.ndarray, "members ..."]
 
 _BLANKS = {"b": False, "i": -1, "u": -1, "c": complex(np.nan, np.nan)}
 
 
-def blank(dtype: Any) -> Any:
-    """What stands in the values of a member that failed or has not run."""
-    kind = np.dtype(dtype).kind
-    # Unsigned integers have no −1, and get the number that it wraps to.
-    return np.array(_BLANKS.get(kind, np.nan)).astype(dtype)
-
-
-def blank_failures(values: Any, result: Any) -> Any:
-    """The values, with `blank` for the members that failed."""
-    ok = result == RESULTS.successful
-    return jax.tree.map(
-        lambda x: jnp.where(leading(ok, x.ndim), x, blank(x.dtype)), values
-    )
-
-
 class Table:
-    """One row per member, in one column for each array that a chunk returns."""
+    """A row for each member, with its measure's arrays, its result and failure time.
 
-    def __init__(self, shape: tuple[int, ...], like: PyTree[jax.ShapeDtypeStruct]):
-        leaves, self._structure = jax.tree.flatten(like)
+    What is not known stays NaN, or −1: all of a member that has not run, and the values
+    of one that failed.
+    """
+
+    def __init__(self, shape: tuple[int, ...], values: PyTree[jax.ShapeDtypeStruct]):
+        ending = (jax.ShapeDtypeStruct((), jnp.result_type(x)) for x in (int, float))
+        leaves, self._structure = jax.tree.flatten((values, *ending))
         self._shape, members = shape, math.prod(shape)
         self.done = np.zeros(members, bool)
         self.columns: list[Column] = [
-            np.full((members, *x.shape[1:]), blank(x.dtype)) for x in leaves
+            np.full((members, *x.shape), _blank(x.dtype)) for x in leaves
         ]
 
     def fill(self, members: Members, parts: Sequence[Column]) -> None:
-        for column, part in zip(self.columns, parts, strict=True):
-            column[members] = part
+        """Take in these members' part of each column."""
+        *values, result, failure_time = parts
+        ok = result == RESULTS.successful
+        for column, part in zip(self.columns[:-2], values, strict=True):
+            column[members[ok]] = part[ok]
+        self.columns[-2][members], self.columns[-1][members] = result, failure_time
         self.done[members] = True
 
-    def missing(self) -> Members:
-        return np.flatnonzero(~self.done)
+    def parts(self, members: Members) -> list[Column]:
+        """These members' part of each column."""
+        return [column[members] for column in self.columns]
 
-    def on_grid(self) -> tuple[Any, Column, Column]:
+    def on_grid(self) -> tuple[PyTree[np.ndarray], Column, Column]:
         """Views of the values, results and failure times, with an axis per name."""
         views = [x.reshape(self._shape + x.shape[1:]) for x in self.columns]
         return jax.tree.unflatten(self._structure, views)
 
 
-def hand_over(stop: BaseException, partial: Any, done: Bool[np.ndarray, "..."]) -> None:
-    """Let the finished members outlive Ctrl-C, or a full disk."""
-    vars(stop)["sweep"] = partial
-    stop.add_note(
-        f"{done.sum():,} of {done.size:,} members had finished. They are in "
-        "this exception's .sweep, where the others have a result of -1. At a prompt, "
-        "that is sys.last_value.sweep."
-    )
+@contextlib.contextmanager
+def outliving_interruption(result: object, *tables: Table) -> Iterator[None]:
+    """Attach a result that views these tables to the exception of Ctrl-C or a disk."""
+    try:
+        yield
+    except (KeyboardInterrupt, OSError) as stop:
+        done = np.concatenate([table.done for table in tables])
+        vars(stop)["sweep"] = result
+        stop.add_note(
+            f"{done.sum():,} of {done.size:,} members had finished. They are in this "
+            "exception's .sweep, where the others have a result of -1. At a prompt, "
+            "that is sys.last_value.sweep."
+        )
+        raise
+
+
+def _blank(dtype: npt.DTypeLike) -> Shaped[np.ndarray, ""]:
+    # Unsigned integers have no −1, and get the number that it wraps to.
+    return np.array(_BLANKS.get(np.dtype(dtype).kind, np.nan)).astype(dtype)

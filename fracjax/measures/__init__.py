@@ -3,16 +3,19 @@
 from .._simulate.accumulator import Accumulator, Block
 from ._base import AbstractMeasure
 from ._custom import Custom
-from ._events import Maxima, Peaks, Poincare, Section
-from ._exponents import Exponents, Lyapunov
+from ._lyapunov import Exponents, Lyapunov
+from ._maxima import Maxima, Peaks
 from ._period import Behaviour, Period
+from ._poincare import Poincare, Section
 from ._states import Extent, Final, Range
+from ._views import Classes, Points, Series
 
 __all__ = [
     "AbstractMeasure",
     "Accumulator",
     "Behaviour",
     "Block",
+    "Classes",
     "Custom",
     "Exponents",
     "Extent",
@@ -22,6 +25,8 @@ __all__ = [
     "Peaks",
     "Period",
     "Poincare",
+    "Points",
     "Range",
     "Section",
+    "Series",
 ]

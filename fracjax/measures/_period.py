@@ -1,33 +1,29 @@
-"""The kind of motion as a measure: gathering the evidence, and showing the verdict."""
+"""The kind of motion as a measure: gathering the evidence, and showing the kind."""
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PyTree
+from jaxtyping import Array, Float, Inexact, Int, PyTree, Shaped
 
 from .._equation.system import System
 from .._input.components import Component
-from .._input.states import State
 from .._memory.grid import Grid
-from .._simulate.accumulator import Accumulator, Block, together
+from .._simulate.accumulator import Accumulator, Block, States, together
 from .._simulate.problem import Problem
-from ._base import (
-    AbstractMeasure,
-    Classes,
-    Variables,
-    check_tolerance,
-    setting,
-    skipped_steps,
-)
-from ._events import Maxima
-from ._exponents import BATCHES, NO_EXPONENT, Lyapunov, exponents_from
+from ._base import AbstractMeasure, Refusals
+from ._kinds import KEEP, KINDS, Evidence, kind_of_motion
+from ._lyapunov import BATCHES, NO_EXPONENT, Lyapunov, exponents_from
+from ._maxima import Maxima, Observable, Samples, signals
+from ._settings import Steps, check_tolerance, setting, skipped_steps
 from ._states import Extent, extent_between
-from ._verdict import KEEP, KINDS, Evidence, verdict
+from ._views import Classes, Variables
+
+_Signals = Callable[[Inexact[Array, "block size members"]], Samples]
 
 # Rest, the nine classes of cycle, and then the other kinds.
 _COLOURS = """
@@ -37,13 +33,25 @@ _COLOURS = """
 
 
 class Behaviour(eqx.Module):
-    """What a run does in the end.
+    """What a run does in the end, from `classify` or `Period`.
 
     Attributes:
         period: 0 at rest, k for a cycle with k maxima, and otherwise −1.
-        exponent: the largest Lyapunov exponent, with its standard `error`. Both are NaN
-            if the run meets a jump of f in the state.
-        code: the position of `kind` in `KINDS`.
+        exponent: the largest Lyapunov exponent. It is NaN if the run meets a jump of f
+            in the state.
+        error: its standard error.
+        code: `kind` as a number, counting from 0 in the order given there.
+
+    Example:
+        A damped system follows its forcing, here sin t.
+
+        ```pycon
+        >>> forced = fj.System(lambda t, y, a: a * jnp.sin(t) - y, 1.0, 1.0, args=1.0)
+        >>> found = fj.classify(forced, t1=200, dt=0.02)
+        >>> found.kind, found.period, round(found.exponent, 2)
+        ('periodic', 1, -1.0)
+
+        ```
     """
 
     period: Int[Array, "*members"]
@@ -52,7 +60,7 @@ class Behaviour(eqx.Module):
     code: Int[Array, "*members"]
 
     @property
-    def kind(self) -> Any:
+    def kind(self) -> str | Shaped[np.ndarray, "*members"]:
         """One of "rest", "periodic", "quasiperiodic", "chaotic" and "undecided".
 
         In a sweep it is an array of them, with "failed" for members that did.
@@ -69,75 +77,84 @@ class Behaviour(eqx.Module):
         return f"Behaviour({', '.join(parts)})"
 
 
-class Period(AbstractMeasure):
+class Period(AbstractMeasure[Behaviour]):
     """The kind of motion, and the period of a cycle. Gives a `Behaviour`.
 
     Args:
         component: the index, name or function of the state whose maxima are counted.
         transient: the time to skip after t0. Defaults to half the span.
         tolerance: maxima within this share of the signal's range count as equal.
+
+    Example:
+        A damped system comes to rest unless it is forced.
+
+        ```pycon
+        >>> forced = fj.System(lambda t, y, a: a * jnp.sin(t) - y, 1.0, 1.0, args=1.0)
+        >>> motion = fj.measures.Period()
+        >>> grid = fj.sweep(forced, {"args": [0, 1]}, t1=200, dt=0.02, measure=motion)
+        >>> grid.values.kind.tolist()
+        ['rest', 'periodic']
+
+        ```
     """
 
-    component: Component | Callable[[PyTree[Array]], Array] = setting(0)
+    component: Observable = setting(0)
     transient: float | None = setting(None)
     tolerance: float = setting(1e-3)
-
-    @property
-    def tangents(self) -> int:
-        return 1
 
     def check(self, system: System, grid: Grid) -> None:
         for part in self._parts():
             part.check(system, grid)
         check_tolerance(self.tolerance)
 
-    def refusals(self, values: Behaviour) -> dict[str, Any]:
+    def refusals(self, values: Behaviour) -> Refusals:
         undecided = np.asarray(values.code) == KINDS.index("undecided")
         return {NO_EXPONENT: undecided & np.isnan(np.asarray(values.exponent))}
 
-    def size(self, system: System) -> int:
-        return KEEP
-
-    def accumulator(self, problem: Problem, grid: Grid) -> Accumulator:
+    def accumulator(self, problem: Problem, grid: Grid) -> Accumulator[Behaviour]:
         maxima, lyapunov = self._parts()
         skipped = skipped_steps(self.transient, grid)
         middle = (skipped + grid.steps) / 2
-        spans = (0, grid.steps), (skipped, middle), (middle, grid.steps)
-        signals = functools.partial(maxima.signals, problem.system)
-        folds = [maxima.accumulator(problem, grid), lyapunov.growth(grid)]
-        folds += [_texture(signals, *span) for span in spans[1:]]
-        folds += [extent_between(*span) for span in spans]
-        folds += [_of_signal(signals, extent_between(*spans[-1]))]
+        whole, early, late = (0, grid.steps), (skipped, middle), (middle, grid.steps)
+        signal = functools.partial(signals, self.component, problem.system)
+        observations = [
+            maxima.accumulator(problem, grid),
+            lyapunov.stretching(grid),
+            together([_texture(signal, *span) for span in (early, late)]),
+            together([extent_between(*span) for span in (whole, early, late)]),
+            _of_signal(signal, extent_between(*late)),
+        ]
         # A power law covers equal ground in equal ratios of time.
         pace = jnp.log(grid.steps / middle) / jnp.log(middle / jnp.maximum(skipped, 1))
+        return together(observations).then(lambda seen: self._judge(seen, pace, grid))
 
-        def judge(results: list[Any]) -> Behaviour:
-            peaks, (growth, ends), early, late, *extents, signal = results
-            estimate = exponents_from(growth, ends, grid)
-            exponent, error = estimate.exponents[:, 0], estimate.error[:, 0]
-            low, high = signal.min[0], signal.max[0]
-            size, eps = high - low, jnp.finfo(error.dtype).eps
-            evidence = Evidence(
-                peaks=peaks,
-                size=size,
-                slack=self.tolerance * size + late.noise + 8 * eps * abs(high),
-                swings=jnp.stack([x.travel.min(0) for x in (early, late)], 1),
-                widths=jnp.stack([(e.max - e.min).T for e in extents], 1),
-                rounding=100 * eps * _magnitude(extents[0]).T,
-                growth=growth[:, 0].reshape(2, BATCHES // 2, -1).sum(1).T,
-                significance=exponent / error,
-            )
-            code, period = jax.vmap(verdict, (0, None))(evidence, pace)
-            return Behaviour(period, exponent, error, code)
+    def _judge(
+        self, seen: list[PyTree[Array]], pace: Float[Array, ""], grid: Grid
+    ) -> Behaviour:
+        peaks, stretching, textures, extents, late_signal = seen
+        estimate = exponents_from(stretching, grid)
+        exponent, error = estimate.exponents[:, 0], estimate.error[:, 0]
+        low, high = late_signal.min[0], late_signal.max[0]
+        size, eps = high - low, jnp.finfo(error.dtype).eps
+        evidence = Evidence(
+            peaks=peaks,
+            size=size,
+            slack=self.tolerance * size + textures[1].noise + 8 * eps * abs(high),
+            swings=jnp.stack([x.travel.min(0) for x in textures], 1),
+            widths=jnp.stack([(e.max - e.min).T for e in extents], 1),
+            rounding=100 * eps * _magnitude(extents[0]).T,
+            growth=stretching.growth[:, 0].reshape(2, BATCHES // 2, -1).sum(1).T,
+            significance=exponent / error,
+        )
+        code, period = jax.vmap(kind_of_motion, (0, None))(evidence, pace)
+        return Behaviour(period, exponent, error, code)
 
-        return together(folds).then(judge)
-
-    def variables(self, values: Behaviour, system: System, lead: int) -> Variables:
+    def variables(self, values: Behaviour, system: System) -> Variables:
         names = "kind", "period", "exponent", "error"
         return {name: ((), getattr(values, name)) for name in names}
 
     def view(
-        self, values: Behaviour, system: System, lead: int, component: Component | None
+        self, values: Behaviour, system: System, component: Component | None
     ) -> Classes:
         cycles = [f"period {k}" for k in range(1, 9)] + ["period above 8"]
         names = ["rest", *cycles, "quasiperiodic", "chaotic", "undecided"]
@@ -152,20 +169,22 @@ class Period(AbstractMeasure):
 class _Texture(NamedTuple):
     """The error of a parabola through a signal, and its rises and falls."""
 
-    latest: Float[Array, "3 lanes"]
-    noise: Float[Array, " lanes"]
-    travel: Float[Array, "2 lanes"]
+    latest: Float[Array, "3 members"]
+    noise: Float[Array, " members"]
+    travel: Float[Array, "2 members"]
 
 
-def _texture(signals: Callable[[Array], Array], after: Any, last: Any) -> Accumulator:
-    def start(y: State) -> _Texture:
-        latest = signals(y[None]).repeat(3, 0)
+def _texture(signal: _Signals, after: Steps, last: Steps) -> Accumulator[_Texture]:
+    """The `_Texture` of a signal over the nodes (after, last]."""
+
+    def start(y: States) -> _Texture:
+        latest = signal(y[None]).repeat(3, 0)
         zero = jnp.zeros_like(latest[0])
         return _Texture(latest, zero, jnp.stack([zero] * 2))
 
     def update(old: _Texture, block: Block) -> _Texture:
-        nodes, ys = block.nodes, block.ys
-        x, wanted = signals(ys), ((nodes > after) & (nodes <= last))[:, None]
+        x = signal(block.ys)
+        wanted = ((block.nodes > after) & (block.nodes <= last))[:, None]
         path = jnp.concatenate([old.latest, x])
         moves = jnp.where(wanted, jnp.diff(path[2:], axis=0), 0)
         jerk = jnp.where(wanted, abs(jnp.diff(path, 3, axis=0)), 0)
@@ -178,15 +197,16 @@ def _texture(signals: Callable[[Array], Array], after: Any, last: Any) -> Accumu
     return Accumulator(start, update, lambda texture: texture)
 
 
-def _of_signal(signals: Callable[[Array], Array], fold: Accumulator) -> Accumulator:
-    """A fold over states, that sees the signal as a state of one component."""
-    return fold._replace(
-        start=lambda y: fold.start(signals(y[None])),
-        update=lambda value, block: fold.update(
-            value, block._replace(ys=signals(block.ys)[:, None])
-        ),
+def _of_signal(signal: _Signals, of_states: Accumulator[Extent]) -> Accumulator[Extent]:
+    """An accumulator that is shown the signal, as a state of one component."""
+
+    def update(total: PyTree, block: Block) -> PyTree:
+        return of_states.update(total, block._replace(ys=signal(block.ys)[:, None]))
+
+    return of_states._replace(
+        start=lambda y: of_states.start(signal(y[None])), update=update
     )
 
 
-def _magnitude(extent: Extent) -> Array:
+def _magnitude(extent: Extent) -> Float[Array, "parts members"]:
     return jnp.maximum(abs(extent.min), abs(extent.max))

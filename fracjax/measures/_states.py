@@ -1,67 +1,98 @@
 """Measures that reduce the states themselves."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, PyTree
+from jaxtyping import Array, Float, Int, PyTree
 
 from .._equation.system import System
 from .._input.components import Component
-from .._input.states import State, from_real, leading, to_real, unflatten
+from .._input.states import from_real, leading, to_real, unflatten
 from .._memory.grid import Grid
-from .._simulate.accumulator import Accumulator, Block
+from .._simulate.accumulator import Accumulator, Block, States
 from .._simulate.problem import Problem
-from ._base import (
-    AbstractMeasure,
-    Printed,
-    Series,
-    Variables,
-    check_transient,
-    flat_states,
-    setting,
-    skipped_steps,
-    state_columns,
-)
+from ._base import AbstractMeasure
+from ._settings import Steps, check_transient, setting, skipped_steps
+from ._views import Printed, Series, Variables, flat_states, state_columns
+
+_STATISTICS = "mean", "min", "max"
 
 
-class Final(AbstractMeasure):
-    """The state at t1."""
+class Final(AbstractMeasure[PyTree[Array]]):
+    """The state at t1.
 
-    def size(self, system: System) -> int:
-        return system.size
+    Example:
+        y′ = a cos t from 0 is solved by a sin t.
 
-    def accumulator(self, problem: Problem, grid: Grid) -> Accumulator:
+        ```pycon
+        >>> wave = fj.System(lambda t, y, a: a * jnp.cos(t), 0.0, order=1.0, args=1.0)
+        >>> final = fj.measures.Final()
+        >>> grid = fj.sweep(wave, {"args": [1, 2]}, np.pi / 2, 0.01, measure=final)
+        >>> grid.values.round(3).tolist()
+        [1.0, 2.0]
+
+        ```
+    """
+
+    def accumulator(self, problem: Problem, grid: Grid) -> Accumulator[PyTree[Array]]:
         return Accumulator(
             start=lambda y: y,
             update=lambda _, block: block.ys[-1],
             finish=lambda y: unflatten(problem.system.y0, y.T),
         )
 
-    def variables(self, values: Any, system: System, lead: int) -> Variables:
-        return {"final": (("component",), flat_states(values, system, lead))}
+    def variables(self, values: PyTree[Array], system: System) -> Variables:
+        return {"final": (("component",), flat_states(values, system))}
 
     def view(
-        self, values: Any, system: System, lead: int, component: Component | None
+        self, values: PyTree[Array], system: System, component: Component | None
     ) -> Series:
-        return Series(state_columns(values, system, lead, component))
+        return Series(state_columns(values, system, component))
 
 
 class Extent(Printed):
-    """The mean, least and greatest value of each component, shaped as states."""
+    """What `Range` gives. Each attribute has the structure of the state.
+
+    Attributes:
+        mean: the mean of each component.
+        min: its least value.
+        max: its greatest value.
+
+    Example:
+        ```pycon
+        >>> wave = fj.System(lambda t, y, a: a * jnp.cos(t), 0.0, order=1.0, args=1.0)
+        >>> extent = fj.sweep(
+        ...     wave, {"args": [1, 2]}, 8 * np.pi, 0.01, measure=fj.measures.Range()
+        ... ).values
+        >>> (extent.max - extent.min).round(3).tolist()
+        [2.0, 4.0]
+
+        ```
+    """
 
     mean: PyTree[Array]
     min: PyTree[Array]
     max: PyTree[Array]
 
 
-class Range(AbstractMeasure):
+class Range(AbstractMeasure[Extent]):
     """The mean and range of the steps after a transient. Gives an `Extent`.
 
     The real and imaginary parts of a complex component have a range each.
 
     Args:
         transient: the time to skip after t0. Defaults to half the span.
+
+    Example:
+        y = a sin t goes down to −a.
+
+        ```pycon
+        >>> wave = fj.System(lambda t, y, a: a * jnp.cos(t), 0.0, order=1.0, args=1.0)
+        >>> extent = fj.measures.Range()
+        >>> grid = fj.sweep(wave, {"args": [1, 2]}, 8 * np.pi, 0.01, measure=extent)
+        >>> grid.values.min.round(3).tolist()
+        [-1.0, -2.0]
+
+        ```
     """
 
     transient: float | None = setting(None)
@@ -69,47 +100,45 @@ class Range(AbstractMeasure):
     def check(self, system: System, grid: Grid) -> None:
         check_transient(self.transient, grid, needed=1)
 
-    def size(self, system: System) -> int:
-        return 3 * system.size
-
-    def accumulator(self, problem: Problem, grid: Grid) -> Accumulator:
-        def as_states(parts: Array) -> PyTree[Array]:
+    def accumulator(self, problem: Problem, grid: Grid) -> Accumulator[Extent]:
+        def as_states(parts: Float[Array, "parts members"]) -> PyTree[Array]:
             return unflatten(problem.system.y0, from_real(parts, problem.y0).T)
 
-        fold = extent_between(skipped_steps(self.transient, grid), grid.steps)
-        return fold.then(lambda extent: jax.tree.map(as_states, extent))
+        flat = extent_between(skipped_steps(self.transient, grid), grid.steps)
+        return flat.then(lambda extent: jax.tree.map(as_states, extent))
 
-    def variables(self, values: Extent, system: System, lead: int) -> Variables:
+    def variables(self, values: Extent, system: System) -> Variables:
         return {
-            name: (("component",), flat_states(getattr(values, name), system, lead))
-            for name in ("mean", "min", "max")
+            name: (("component",), flat_states(getattr(values, name), system))
+            for name in _STATISTICS
         }
 
     def view(
-        self, values: Extent, system: System, lead: int, component: Component | None
+        self, values: Extent, system: System, component: Component | None
     ) -> Series:
-        return Series(
-            [
-                (f"{name} {label}", column)
-                for name in ("mean", "min", "max")
-                for label, column in state_columns(
-                    getattr(values, name), system, lead, component or 0
-                )
-            ]
-        )
+        labelled = [
+            (f"{name} {label}", column)
+            for name in _STATISTICS
+            for label, column in state_columns(
+                getattr(values, name), system, component or 0
+            )
+        ]
+        return Series(labelled)
 
 
-def extent_between(after: Any, last: Any) -> Accumulator:
-    """The `Extent` of the real parts of the flat state, over some of the nodes."""
+_Counted = tuple[Int[Array, ""], Extent]
 
-    def start(y: State) -> tuple[Array, Extent]:
+
+def extent_between(after: Steps, last: Steps) -> Accumulator[Extent]:
+    """The `Extent` of the flat state's real unknowns, over the nodes (after, last]."""
+
+    def start(y: States) -> _Counted:
         zeros = jnp.zeros_like(to_real(y))
         return jnp.zeros((), jnp.int32), Extent(zeros, zeros + jnp.inf, zeros - jnp.inf)
 
-    def update(value: tuple[Array, Extent], block: Block) -> Any:
-        nodes, ys = block.nodes, block.ys
-        (count, old), parts = value, jax.vmap(to_real)(ys)
-        inside = leading((nodes > after) & (nodes <= last), parts.ndim)
+    def update(total: _Counted, block: Block) -> _Counted:
+        (count, old), parts = total, jax.vmap(to_real)(block.ys)
+        inside = leading((block.nodes > after) & (block.nodes <= last), parts.ndim)
         count += inside.sum(dtype=jnp.int32)
         # A running mean, since a long sum would stall in float32.
         excess = jnp.where(inside, parts - old.mean[None], 0).sum(0)
@@ -119,4 +148,4 @@ def extent_between(after: Any, last: Any) -> Accumulator:
             jnp.maximum(old.max, jnp.where(inside, parts, -jnp.inf).max(0)),
         )
 
-    return Accumulator(start, update, lambda value: value[1])
+    return Accumulator(start, update, lambda total: total[1])

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from ._events import Peaks
+from ._maxima import Peaks
 
 KINDS = "rest", "periodic", "quasiperiodic", "chaotic", "undecided", "failed"
 KEEP = 512
@@ -26,10 +26,12 @@ class Evidence(NamedTuple):
     """What is known of one run.
 
     Attributes:
+        peaks: the maxima of the signal.
         size: the range of the signal in the second half.
         slack: how far two maxima may differ and be equal.
         swings: how far the signal went against its drift, in the two halves.
         widths: each component's range in the whole run, and in the two halves.
+        rounding: the least range of each component that is not rounding.
         growth: the logarithm of a tangent's growth in the two halves.
         significance: the exponent, in standard errors.
     """
@@ -44,7 +46,7 @@ class Evidence(NamedTuple):
     significance: Scalar
 
 
-def verdict(evidence: Evidence, pace: Scalar) -> tuple[Index, Index]:
+def kind_of_motion(evidence: Evidence, pace: Scalar) -> tuple[Index, Index]:
     """The position of a run's kind in `KINDS`, and its period.
 
     `pace` is the ratio of the halves' lengths in the logarithm of time.
