@@ -17,6 +17,7 @@ def autonomous(field, y0):
     return fj.System(lambda t, y, args: field(y), y0, 0.8)
 
 
+@pytest.mark.core
 def test_lorenz_in_order_and_for_any_seed():
     found = fj.equilibria(systems.lorenz())
     assert_allclose(found, LORENZ, rtol=1e-13)
@@ -64,9 +65,22 @@ def rivals(y):
     return jax.nn.relu(1 - 2 * y[::-1]) - y
 
 
+def cubic(t, y, args):
+    return args["k"] * y * (y - args["a"]) * (y - args["b"])
+
+
+@pytest.mark.parametrize(("k", "a", "b"), [(1, 1e-9, 2e-9), (-1e-17, 1e8, 1e9)])
+def test_roots_of_any_size(k, a, b):
+    found = fj.equilibria(fj.System(cubic, 1, 0.8, {"k": k, "a": a, "b": b}))
+    assert_allclose(found, [0, a, b], rtol=1e-7)
+
+
+def unlike_units(y):
+    return [1e9 * (y[0] ** 2 - 4), 1e-9 * (y[1] ** 2 - y[0] ** 2)]
+
+
 CASES = {
-    "tiny": (lambda y: y * (y - 1e-9) * (y - 2e-9), 1, [0, 1e-9, 2e-9]),
-    "huge": (lambda y: y * (1 - y / 1e9) * (y / 1e8 - 1), 1, [0, 1e8, 1e9]),
+    "units": (unlike_units, [1, 1], [[-2, -2], [-2, 2], [2, -2], [2, 2]]),
     "multiple": (lambda y: y**3 * (y * y - 2 * y + 1), 3, [0, 1]),
     "near miss and pole": (lambda y: (y * y + 1e-10) / (y - 1), 0.5, np.zeros(0)),
     "fading": (morse, [1, 1], [[1, 0]]),

@@ -218,7 +218,11 @@ def _guesses(contour: Contour) -> Logs:
 
 
 def _polished(contour: Contour, w: Logs) -> Logs | None:
-    """Aberth's iteration, in which guesses repel each other. None if it fails."""
+    """The roots by Aberth's iteration, or None if it fails.
+
+    Its guesses repel each other. SciPy has no such method, and with its `newton` a root
+    of two nearly equal units was lost in 7 boxes of 83.
+    """
     step = np.inf
     for _ in range(60):
         if not contour.holds(w).all():

@@ -90,6 +90,7 @@ def _iterate(
         )
         return solution.value * scale
 
+    # Side by side, every start would take as many steps as the slowest.
     with exact_products():
         return jax.vmap(in_turn(from_start))(jnp.asarray(starts))
 
@@ -100,6 +101,10 @@ def _newton_step(field: Callable[[Unknowns], Unknowns], x: Unknowns) -> Unknowns
     Rows and columns are scaled afresh at each step, so units do not matter, and the
     step is the shortest, so a singular Jacobian does not either.
 
+    Optimistix's solvers do not rescale. Its Newton and dogleg methods find none of the
+    four roots of (1e9 (x² − 4), 1e-9 (y² − x²)), and on a network of 20 neurons they
+    find fewer, in six times and twice the time. Its Levenberg-Marquardt method misses
+    one of the seven of `cancer(region=None)`.
     """
     size, value = jnp.maximum(abs(x), 1), field(x)
     jacobian = jnp.nan_to_num(jax.jacfwd(field)(x) * size[None], posinf=0, neginf=0)
