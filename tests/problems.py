@@ -1,5 +1,6 @@
 """Equations with known solutions, and a textbook solver to compare with."""
 
+import jax
 import jax.numpy as jnp
 import mpmath
 import numpy as np
@@ -55,6 +56,22 @@ def measured_order(system, exact, solver=None, t1=1, dt=1e-3):
     ends = (fj.solve(system, t1, h, solver=solver).ys[-1] for h in (dt, dt / 2))
     coarse, fine = (abs(end - exact).max() for end in ends)
     return float(np.log2(coarse / fine))
+
+
+def slope_and_difference(function, x, step):
+    """The gradient at `x` and a central difference, from one compiled program."""
+    both = jax.jit(jax.value_and_grad(function))
+    return both(x)[1], (both(x + step)[0] - both(x - step)[0]) / (2 * step)
+
+
+def any_of(fields):
+    """One field that is `fields[args["which"]]`, so that cases share a program."""
+
+    def field(t, y, args):
+        branches = [lambda t, y, f=f: f(t, y) + 0 * y for f in fields]
+        return jax.lax.switch(args["which"].astype(int), branches, t, y)
+
+    return field
 
 
 def mittag_leffler(z, alpha):

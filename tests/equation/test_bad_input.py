@@ -95,28 +95,29 @@ def test_bad_solve(arguments, message):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "value", "message"),
-    [
+@pytest.mark.parametrize("transform", [lambda f: f, jax.grad, jax.vmap])
+def test_checks_fire_under_jit(transform):
+    def end(values):
+        ts = values.pop("ts")
+        return fj.solve(delayed().replace(**values), 1, 0.1, ts=ts, throw=False).ys[0]
+
+    run, good = (
+        jax.jit(transform(end)),
+        dict.fromkeys(["order", "delay", "y0", "ts"], 0.5),
+    )
+    for name, value, message in [
         ("order", 2.5, "order must lie.*2.5"),
         ("order", np.nan, "order must lie"),
         ("delay", -1.0, "not negative"),
         ("delay", 2.5, "exceeds max_delay = 2"),
         ("y0", np.nan, "finite initial state"),
         ("ts", 2.0, "outside the span"),
-    ],
-)
-@pytest.mark.parametrize("transform", [lambda f: f, jax.grad, jax.vmap])
-def test_checks_fire_under_jit(name, value, message, transform):
-    def end(x):
-        system, ts = (
-            (delayed(), x) if name == "ts" else (delayed().replace(**{name: x}), 1)
-        )
-        return fj.solve(system, 1, 0.1, ts=ts, throw=False).ys[0]
-
-    x = jnp.array([0.5, value]) if transform is jax.vmap else value
-    with pytest.raises(Exception, match=message):
-        jax.block_until_ready(jax.jit(transform(end))(x))
+    ]:
+        values = good | {name: value}
+        if transform is jax.vmap:
+            values = {key: np.array([0.5, x]) for key, x in values.items()}
+        with pytest.raises(Exception, match=message):
+            jax.block_until_ready(run(values))
 
 
 def test_a_system_edited_as_a_tree_is_checked_too():

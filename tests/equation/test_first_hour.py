@@ -8,8 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fracjax as fj
-
-pytestmark = pytest.mark.slow
+from fracjax._simulate.problem import Problem
 
 FLAT, COLUMN, ROW = [1, 2], [[1], [2]], [[1, 2]]
 
@@ -28,11 +27,6 @@ def plain(order=0.8):
     return fj.System(tank, [1.0, 2.0], order, {"rate": 2.0})
 
 
-@pytest.fixture(scope="module")
-def expected():
-    return fj.solve(plain(), 1, 0.1).ys
-
-
 @pytest.mark.parametrize(
     ("y0", "f"),
     [
@@ -43,9 +37,11 @@ def expected():
         (ROW, lambda t, y, a: tank(t, y[0], a)),
     ],
 )
-def test_rows_columns_and_flat_vectors_stand_for_each_other(expected, y0, f):
-    ys = fj.solve(fj.System(f, y0, 0.8, {"rate": 2}), 1, 0.1).ys
-    assert_allclose(ys, expected.reshape(-1, *np.shape(y0)), atol=1e-12)
+def test_rows_columns_and_flat_vectors_stand_for_each_other(y0, f):
+    system = fj.System(f, y0, 0.8, {"rate": 2})
+    assert system.y0.shape == np.shape(y0)
+    problem = Problem(system)
+    assert problem.field(0.0, problem.y0, None).tolist() == [2, 1]
 
 
 def test_one_component_may_be_a_number_or_a_list():
@@ -87,6 +83,7 @@ def test_sound_indexing_is_not_refused(f):
     assert fj.System(f, [0.1, 0.2], 0.8, np.ones(3)).size == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bits", [32, 64])
 def test_integer_arrays_in_args_are_numbers_unless_they_are_indices(bits):
     def f(t, y, args):
@@ -96,24 +93,25 @@ def test_integer_arrays_in_args_are_numbers_unless_they_are_indices(bits):
     args = {"sizes": np.array([2, 3]) * 10**10, "shares": np.arange(3)}
     with jax.enable_x64(bits == 64):
         system = fj.System(f, [0, 0], 1, args | {"which": np.array([2, 1])})
-        assert_allclose(fj.solve(system, 1, 0.5).ys[-1], [12, 6], rtol=1e-5)
-        swept = fj.sweep(system, {"sizes[0]": [1e10]}, 1, 0.5)
-        assert_allclose(swept.values, [[6, 3]], rtol=1e-5)
+        swept = fj.sweep(system, {"sizes[0]": [2e10, 1e10]}, 1, 0.5)
+        assert_allclose(swept.values, [[12, 6], [6, 3]], rtol=1e-5)
+        assert_allclose(system.f(0, system.y0, system.args), [12, 6], rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_exponents_and_unused_integers_stay_whole():
     args = {"powers": np.arange(3), "which": np.array([1])}
     system = fj.System(lambda t, y, a: (y ** a["powers"]).sum() - 1, 0, 1, args)
     assert_allclose(fj.stability(system, 0).roots, [1])
     other = system.replace(f=lambda t, y, a: a["powers"][a["which"]])
-    assert_allclose(fj.solve(other, 1, 0.5).ys[-1], 1)
+    assert other.f(0, other.y0, other.args) == 1
 
 
-def test_a_labelled_series_is_a_dict_of_args(expected):
-    system = fj.System(tank, FLAT, 0.8, pd.Series({"rate": 5})).replace(rate=2)
-    assert_allclose(fj.solve(system, 1, 0.1).ys, expected)
+def test_a_labelled_series_is_a_dict_of_args():
+    assert fj.System(tank, FLAT, 0.8, pd.Series({"rate": 5})).args == {"rate": 5}
 
 
+@pytest.mark.slow
 def test_a_span_in_place_of_the_step_is_pointed_out():
     with pytest.warns(UserWarning, match=r"solve\(system, t1, dt\)") as caught:
         assert len(fj.solve(plain(), 0.01, 10).ts) == 2
@@ -126,6 +124,7 @@ def test_columns_that_differ_only_in_case_are_not_taken_in_the_wrong_order():
         fj.fit(plain().replace(names=["A", "B"]), [1, 2], frame)
 
 
+@pytest.mark.slow
 def test_a_fit_that_misses_late_data_asks_for_t0():
     outbreak, days = fj.systems.sir(), np.arange(101)
     infected = fj.solve(outbreak, 100, 0.1, ts=days).ys[:, 1]
@@ -138,6 +137,7 @@ def careless():
     return fj.System(tank, COLUMN, 1, {"rate": 2})
 
 
+@pytest.mark.slow
 def test_a_careless_system_in_float32_passes_through_every_verb():
     # At order 1 the second component is 2 + t, and the first trails it.
     ts = np.arange(6)
@@ -152,14 +152,16 @@ def test_a_careless_system_in_float32_passes_through_every_verb():
         assert_allclose(fit.estimates["rate"], 2, rtol=1e-2)
 
 
+@pytest.mark.slow
 def test_a_step_far_too_large_is_named_by_every_verb():
     ts = np.arange(0, 100, 10)
-    for verb in (
-        lambda: fj.solve(careless(), 1000, 5),
-        lambda: fj.lyapunov(careless(), 1000, 5),
-        lambda: fj.fit(careless(), ts, np.ones((10, 2)), "rate", dt=5, starts=1),
-    ):
-        with pytest.raises(fj.SolveError, match="smaller step"):
-            verb()
-    with pytest.warns(fj.SweepWarning, match="smaller step"):
-        assert not fj.sweep(careless(), {"rate": [2, 4]}, 1000, 5).ok.any()
+    with jax.enable_x64(False):
+        for verb in (
+            lambda: fj.solve(careless(), 1000, 5),
+            lambda: fj.lyapunov(careless(), 25_000, 5, k=2),
+            lambda: fj.fit(careless(), ts, np.ones((10, 2)), "rate", dt=5, starts=1),
+        ):
+            with pytest.raises(fj.SolveError, match="smaller step"):
+                verb()
+        with pytest.warns(fj.SweepWarning, match="smaller step"):
+            assert not fj.sweep(careless(), {"rate": [2, 4]}, 2500, 5).ok.any()

@@ -23,7 +23,11 @@ def six_terms():
 
 @pytest.mark.parametrize(
     ("dt", "solver", "error"),
-    [(None, None, 1e-9), (1e-3, fj.Trapezoid(), 1e-5), (1e-3, fj.PECE(), 1e-3)],
+    [
+        pytest.param(None, None, 1e-9, marks=pytest.mark.slow),
+        pytest.param(1e-3, fj.Trapezoid(), 1e-5, marks=pytest.mark.slow),
+        (1e-3, fj.PECE(), 1e-3),
+    ],
 )
 def test_six_terms(dt, solver, error):
     sol = fj.solve(six_terms(), 20, dt, solver=solver)
@@ -31,6 +35,7 @@ def test_six_terms(dt, solver, error):
     assert_allclose(sol.ys[:, 1], 2**0.5 * np.cos(sol.ts + np.pi / 4), atol=error)
 
 
+@pytest.mark.slow
 def test_bagley_torvik():
     sol = fj.solve(fj.systems.bagley_torvik(), 20, ts=[1, 5, 10, 20])
     expected = [2.952583880039, 2.943935663751, -2.848380869390, -1.484329463992]
@@ -67,6 +72,7 @@ def test_a_replaced_right_side_keeps_the_left_side():
     assert_allclose(fj.solve(changed, 1, 1e-3).ys[-1, 0], exact, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_array_valued_unknown():
     system = fj.multi_term(lambda t, y, _: -y, [1.5], [2], [[1, 2], [0, 0]])
     sol = fj.solve(system, 1, 1e-3)
@@ -81,6 +87,7 @@ def end(system):
     return fj.solve(system, 2, 1e-3, solver=fj.Trapezoid()).ys[-1, 0]
 
 
+@pytest.mark.slow
 def test_terms_are_named_swept_and_differentiated_in_their_places():
     changes = {"order[1]": 1.2, "coefficients[1]": 0.7, "y0[1]": 0.3}
     expected = end(damped(1.2, 0.7, 0.3))
@@ -92,6 +99,7 @@ def test_terms_are_named_swept_and_differentiated_in_their_places():
     assert_allclose(jax.jit(jax.grad(end))(damped()).order[1], slope, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_derivative_in_a_whole_lower_order_is_that_from_below():
     slope = (end(damped(1)) - end(damped(0.9999))) / 1e-4
     assert_allclose(jax.grad(lambda a: end(damped(a)))(1.0), slope, rtol=1e-2)

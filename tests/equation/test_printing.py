@@ -30,7 +30,7 @@ def is_short(thing):
 
 # At order 1, y = y0 + speed × t.
 LINE = fj.System(drift, [1, 2], 1, {"speed": 0.5}, names=["u", "v"])
-FENCED = LINE.replace(region=lambda t, y, args: y < 5)
+FENCED = LINE.replace(region=lambda t, y, args: y < 4.999)
 
 
 def test_a_system_prints_its_equation_and_numbers():
@@ -78,7 +78,7 @@ def test_large_and_unusual_values_print_briefly():
 
 
 def test_a_solution_prints_its_span_and_last_state():
-    assert rows(fj.solve(LINE, 4, 0.002)) == [
+    assert rows(fj.solve(FENCED, 4, 0.002)) == [
         "Solution: successful",
         "ts 2,001 values, 0 to 4",
         "ys float64[2001,2]",
@@ -88,12 +88,13 @@ def test_a_solution_prints_its_span_and_last_state():
 
 
 def test_a_failed_solution_prints_the_time_and_cause():
-    # v = 2 + t / 2 reaches 5 at t = 6, and the next step is at 6.4.
-    failed = rows(fj.solve(FENCED, 8, 0.8, throw=False))
-    assert failed[0] == "Solution: FAILED at t = 6.4"
+    # v = 2 + t / 2 passes the fence in the step that ends at t = 6.
+    failed = rows(fj.solve(FENCED, 8, 0.004, throw=False))
+    assert failed[0] == "Solution: FAILED at t = 6"
     assert failed[1].startswith("result The state left the system's region.")
 
 
+@pytest.mark.slow
 def test_traced_and_batched_objects_print():
     seen = []
 
@@ -110,6 +111,7 @@ def test_traced_and_batched_objects_print():
     assert "ys float64[3,11,2]" in rows(solutions)
 
 
+@pytest.mark.slow
 def test_objects_print_under_grad_and_as_gradients():
     seen = []
 
@@ -128,7 +130,7 @@ def test_objects_print_under_grad_and_as_gradients():
     [lambda x: None, lambda x: True, np.shape, lambda x: jax.eval_shape(lambda: x)],
 )
 def test_objects_print_with_anything_for_their_arrays(stand_in):
-    for thing in LINE, fj.solve(LINE, 4, 0.5):
+    for thing in LINE, fj.solve(FENCED, 4, 0.002):
         printed = rows(jax.tree.map(stand_in, thing))
         assert printed[0].startswith(type(thing).__name__)
         assert "names u, v" in printed
@@ -150,6 +152,7 @@ def test_a_sweep_counts_its_runs_and_ranges_over_the_successful():
     assert rows(interrupted)[-1] == "measure Final"
 
 
+@pytest.mark.slow
 def test_a_sweep_counts_its_kinds_of_motion():
     still = fj.System(lambda t, y, args: 0 * y, 3 + 4j, 0.5)
     measure = {"motion": Period(jnp.real), "end": Final()}
@@ -167,6 +170,7 @@ def test_a_training_prints_its_last_loss():
     ]
 
 
+@pytest.mark.slow
 def test_neural_models_print_their_orders():
     key = jax.random.key(0)
     network = fj.nn.FractionalMLP(2, 2, key=key)
@@ -178,6 +182,7 @@ def test_neural_models_print_their_orders():
         assert "dt 0.1" in rows(jax.tree.map(lambda _: None, model))
 
 
+@pytest.mark.slow
 def test_basins_and_continuations_print():
     wells = fj.System(lambda t, y, args: args["a"] * y - y**3, 1, 1, {"a": 1})
     found = rows(fj.basins(wells, {"y0": [-2, -0.5, 0.2, 0.5, 2]}, 40, 0.05))

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from problems import delayed, delayed_solution, relaxation, textbook_pece
+from problems import delayed, delayed_solution, slope_and_difference, textbook_pece
 from scipy.special import gamma
 
 import fracjax as fj
@@ -43,24 +43,28 @@ def test_delays_match_the_textbook_sums(delays, history):
     assert_allclose(fj.solve(system, 3.03, 0.01).ys, expected, rtol=0, atol=1e-10)
 
 
-@pytest.mark.parametrize("delay", [0.01, 0.0137, 0.3, 0.296])
-def test_a_full_delay_line_wraps_round(delay):
-    sol = fj.solve(delayed(delay=delay, max_delay=delay), 3, 0.01)
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("delay", "most"), [(0.01, 0.01), (0.0137, 0.0137), (0.3, 0.3), (0.296, 0.3)]
+)
+def test_a_full_delay_line_wraps_round(delay, most):
+    sol = fj.solve(delayed(delay=delay, max_delay=most), 3, 0.01)
     expected = textbook_pece(lambda t, y, lag: -lag[0], [1.0], 0.8, 3, 300, [delay])
     assert_allclose(sol.ys, expected[:, 0], rtol=0, atol=1e-10)
 
 
+@pytest.mark.slow
 def test_zero_delay_is_no_delay():
-    expected = fj.solve(relaxation(0.8), 2, 0.01).ys
-    for history in (None, 5.0):
-        sol = fj.solve(delayed(delay=0, history=history), 2, 0.01)
-        assert_allclose(sol.ys, expected, atol=1e-14)
+    expected = textbook_pece(lambda t, y, _: -y, [1.0], 0.8, 2, 200)[:, 0]
+    sol = fj.solve(delayed(delay=0, history=5.0), 2, 0.01)
+    assert_allclose(sol.ys, expected, rtol=0, atol=1e-10)
 
 
 def test_exact_value():
     assert_allclose(fj.solve(delayed(), 10, 1e-4).ys[-1], 0.033537694724482, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_history_function_with_a_late_start():
     a, tau, t0 = 0.7, 0.377, 3.0
 
@@ -74,6 +78,7 @@ def test_history_function_with_a_late_start():
     assert_allclose(sol.ys, (sol.ts - t0) ** 2 - (sol.ts - t0), atol=5e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("delay", [1.0, 1.0037])
 @pytest.mark.parametrize("history", [0, lambda t: jnp.where(t < 0, 0, 1)])
 def test_history_that_jumps_to_y0(delay, history):
@@ -89,31 +94,32 @@ def test_history_that_jumps_to_y0(delay, history):
     assert slope == pytest.approx((exact(delay + 1e-6) - exact(delay)) / 1e-6, abs=0.03)
 
 
+@pytest.mark.slow
 def test_history_is_read_only_where_it_is_needed():
     system = delayed(history=lambda t: jnp.sqrt(1 + t) + 0 * jnp.sqrt(-t), max_delay=8)
     assert_allclose(fj.solve(system.replace(order=1), 1, 1e-3).ys[-1], 1 / 3, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_derivative_with_a_history_that_is_vertical_at_t0():
     def end(delay):
         system = delayed(delay=delay, history=lambda t: 1 + jnp.sqrt(-t))
         return fj.solve(system, 1.5, 0.01).ys[-1]
 
-    expected = (end(0.503001) - end(0.502999)) / 2e-6
-    assert_allclose(jax.grad(end)(0.503), expected, rtol=1e-6)
+    assert_allclose(*slope_and_difference(end, 0.503, 1e-6), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_lag_has_one_leading_axis_for_a_sequence():
     def field(t, y, lag, shape):
         assert lag["u"].shape == shape(y["u"].shape)
         return {"u": -lag["u"].reshape(-1, 2, 3).mean(0)}
 
-    expected = fj.solve(delayed(), 3, 0.01).ys
+    expected = textbook_pece(lambda t, y, lag: -lag[0], [1.0], 0.8, 3, 300, [1])[:, 0]
     for delay, shape in [(1, lambda s: s), ([1], lambda s: (1, *s))]:
         system = fj.System(field, {"u": np.ones((2, 3))}, 0.8, shape, delay)
-        assert_allclose(
-            fj.solve(system, 3, 0.01).ys["u"][:, 1, 2], expected, atol=1e-13
-        )
+        ys = fj.solve(system, 3, 0.01).ys["u"]
+        assert_allclose(ys[:, 1, 2], expected, rtol=0, atol=1e-10)
 
 
 def test_a_derived_bound_grows_and_a_given_one_does_not():

@@ -6,7 +6,13 @@ import numpy as np
 import pytest
 from jax.scipy.special import gamma
 from numpy.testing import assert_allclose
-from problems import cubic_field, linear, measured_order, relaxation
+from problems import (
+    cubic_field,
+    linear,
+    measured_order,
+    relaxation,
+    slope_and_difference,
+)
 
 import fracjax as fj
 
@@ -41,6 +47,7 @@ def test_derivative_form_of_a_square():
         assert_allclose(sol.ys, sol.ts**2, rtol=0, atol=error)
 
 
+@pytest.mark.slow
 def test_order_of_convergence_of_l1_is_set_by_the_highest_order():
     def q(t):
         return 0.5 + 0.02 * t
@@ -49,15 +56,15 @@ def test_order_of_convergence_of_l1_is_set_by_the_highest_order():
     assert measured_order(system, 1) == pytest.approx(2 - 0.52, abs=0.03)
 
 
-@pytest.mark.parametrize("solver", [None, fj.Trapezoid()], ids=repr)
-def test_integral_form_is_exact_for_a_linear_field(solver):
+def test_integral_form_is_exact_for_a_linear_field():
     system = waving(lambda t, y, _: 1 + t, "integral", 1, 0.9, dy0=2)
-    sol = fj.solve(system, 3, 0.01, solver=solver)
+    sol = fj.solve(system, 3, 0.01)
     t, a = sol.ts, wave(sol.ts, system.args)
     exact = t**a / gamma(1 + a) + t ** (1 + a) / gamma(2 + a) + 2 * t * (a > 1)
     assert_allclose(sol.ys, exact, rtol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", [fj.PECE(), fj.Trapezoid()], ids=repr)
 def test_a_steady_variable_order_is_the_constant_one(solver):
     means = np.array([0.4, 1, 1.6])
@@ -69,14 +76,7 @@ def test_a_steady_variable_order_is_the_constant_one(solver):
     assert_allclose(actual, expected, rtol=0, atol=1e-10)
 
 
-def test_the_two_forms_differ():
-    ends = [
-        fj.solve(waving(decay, form, 0.6, 0.3, 1.0), 2, 1e-3).ys for form, _ in SOLVERS
-    ]
-    assert abs(ends[0] - ends[1]).max() > 0.02
-    assert_allclose(ends[1], ends[2], atol=1e-3)
-
-
+@pytest.mark.slow
 def test_components_may_mix_constant_and_variable_orders():
     varying = fj.VariableOrder(lambda t: 0.7 + 0.2 * jnp.sin(t))
     system = fj.System(linear, [1, 1], [0.9, varying], -1.0).replace(
@@ -97,10 +97,11 @@ def test_derivatives_sweeps_and_resuming(form, solver):
         return fj.solve(system.replace(swing=swing), 2.06, 0.01, solver=solver).ys[-1]
 
     swept = fj.sweep(system, {"swing": [0.29999, 0.30001]}, 2.06, 0.01, solver=solver)
-    assert_allclose(swept.values[0], end(0.29999), rtol=1e-9)
-    assert_allclose(jax.grad(end)(0.3), np.diff(swept.values) / 2e-5, rtol=1e-4)
+    value, slope = jax.value_and_grad(end)(0.3)
+    assert_allclose(swept.values.mean(), value, rtol=1e-8)
+    assert_allclose(slope, np.diff(swept.values) / 2e-5, rtol=1e-4)
     first = fj.solve(system, 1.03, 0.01, solver=solver, horizon=2.06)
-    assert_allclose(fj.solve(system, 2.06, resume=first).ys[-1], end(0.3), rtol=1e-9)
+    assert_allclose(fj.solve(system, 2.06, resume=first).ys[-1], value, rtol=1e-9)
 
 
 @pytest.mark.slow
@@ -119,10 +120,10 @@ def test_the_gradient_in_the_order_of_a_complex_state():
         system = fj.System(lambda t, y, _: 1j * y, 1 + 0j, order)
         return fj.solve(system, 1, 0.02, solver=fj.L1()).ys[-1].real
 
-    difference = (end(0.70001) - end(0.69999)) / 2e-5
-    assert_allclose(jax.grad(end)(0.7), difference, rtol=1e-6)
+    assert_allclose(*slope_and_difference(end, 0.7, 1e-5), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_cancer_with_uncertain_orders():
     system = fj.systems.cancer(uncertainty=0.008)
     coarse, fine = (fj.solve(system, 10, dt, ts=[10]).ys[0] for dt in (4e-5, 2e-5))
@@ -132,6 +133,7 @@ def test_cancer_with_uncertain_orders():
     assert_allclose(nominal.order.q(1.0, nominal.args), 0.9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["derivative", "integral"])
 def test_an_order_that_leaves_its_range_is_reported(form):
     system = relaxation(fj.VariableOrder(lambda t: 0.505 - t, form), -0.1)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from jax.scipy.special import gamma
 from numpy.testing import assert_allclose
-from problems import delayed, lagged_decay, measured_order
+from problems import any_of, delayed, lagged_decay, measured_order
 from scipy import special
 
 import fracjax as fj
@@ -25,24 +25,25 @@ def manufactured(delay, order=0.7):
         )
         return own + y_lag - parabola(t - delay(t, parabola(t), args)) + parabola(t) - y
 
-    return fj.System(field, 0.0, order, delay=delay, history=parabola)
+    return fj.System(field, 0.0, order, {"which": 0}, delay, parabola)
+
+
+DELAYS = {
+    "steady": lambda t, y: 0.3,
+    "vanishing": lambda t, y: jnp.sin(3 * t) ** 2,
+    "state": lambda t, y: 0.2 + y**2 / 4,
+    "beyond the run": lambda t, y: 5 + t,
+}
+MANUFACTURED = manufactured(any_of(DELAYS.values()))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("solver", [fj.PECE(), fj.Trapezoid()], ids=repr)
-@pytest.mark.parametrize(
-    "delay",
-    [
-        lambda t, y, _: 0.3,
-        lambda t, y, _: jnp.sin(3 * t) ** 2,
-        lambda t, y, _: 0.2 + y**2 / 4,
-        lambda t, y, _: 5 + t,
-    ],
-    ids=["steady", "vanishing", "state", "beyond the run"],
-)
-def test_manufactured_solution(delay, solver):
-    assert measured_order(manufactured(delay), 2, solver, t1=2) > 1.2
-    sol = fj.solve(manufactured(delay), 2, 1e-3, solver=solver)
+@pytest.mark.parametrize("which", range(len(DELAYS)), ids=list(DELAYS))
+def test_manufactured_solution(which, solver):
+    system = MANUFACTURED.replace(which=which)
+    assert measured_order(system, 2, solver, t1=2) > 1.2
+    sol = fj.solve(system, 2, 1e-3, solver=solver)
     assert_allclose(sol.ys, parabola(sol.ts), atol=3e-4)
 
 
@@ -53,6 +54,7 @@ def test_pantograph():
     assert_allclose(sol.ys[-1], terms @ special.rgamma(0.8 * k + 1), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_steady_function_is_the_constant_delay_in_a_list_and_on_resuming():
     def field(t, y, lags, _):
         return jnp.sin(lags[0]) - lags[1]
@@ -65,6 +67,7 @@ def test_a_steady_function_is_the_constant_delay_in_a_list_and_on_resuming():
     assert_allclose(np.r_[first.ys, rest.ys[1:]], expected, rtol=0, atol=1e-12)
 
 
+@pytest.mark.slow
 def test_derivatives_and_sweeps_reach_into_the_delay():
     system = fj.System(
         lagged_decay, 1.0, 0.8, {"k": 0.3}, lambda t, y, args: 1 + args["k"] * y**2
@@ -74,14 +77,17 @@ def test_derivatives_and_sweeps_reach_into_the_delay():
         return fj.solve(system.replace(k=k), 4, 0.01).ys[-1]
 
     grid = fj.sweep(system, {"k": [0.3 - 1e-7, 0.3 + 1e-7]}, 4, 0.01)
-    assert_allclose(grid.values, end(0.3), atol=1e-6)
-    assert_allclose(jax.grad(end)(0.3), np.diff(grid.values) / 2e-7, rtol=1e-5)
+    value, slope = jax.value_and_grad(end)(0.3)
+    assert_allclose(grid.values, value, atol=1e-6)
+    assert_allclose(slope, np.diff(grid.values) / 2e-7, rtol=1e-5)
 
 
-@pytest.mark.parametrize("delay", [lambda t: 0.505 - t, lambda t: t + 0.495])
-def test_a_delay_that_leaves_its_range_is_reported(delay):
+@pytest.mark.slow
+@pytest.mark.parametrize("line", [(0.505, -1), (0.495, 1)])
+def test_a_delay_that_leaves_its_range_is_reported(line):
+    system = delayed(delay=lambda t, y, a: a[0] + a[1] * t, args=line, max_delay=1)
     with pytest.raises(fj.SolveError, match=r"t = 0\.51\. A varying delay.*max_delay"):
-        fj.solve(delayed(delay=delay, max_delay=1), 1, 0.01)
+        fj.solve(system, 1, 0.01)
 
 
 def test_bad_signature():

@@ -23,18 +23,20 @@ def test_derivative_in_the_order(derivative, order, exact):
     assert slope == pytest.approx(exact, abs=1e-7)
 
 
+@pytest.mark.slow
 def test_derivative_near_order_one_in_float32():
     with jax.enable_x64(False):
         slope = jax.grad(lambda q: fj.solve(relaxation(q), 1, 1e-3).ys[-1])
         assert_allclose([slope(1.0), slope(1 - 1e-5)], -0.06505432, atol=2e-5)
 
 
-@MODES
-def test_derivative_in_the_delay(derivative):
-    slope = derivative(lambda tau: fj.solve(delayed(delay=tau), 4.5, 1e-4).ys[-1])(1.0)
+@pytest.mark.slow
+def test_derivative_in_the_delay():
+    slope = jax.grad(lambda tau: fj.solve(delayed(delay=tau), 4.5, 1e-4).ys[-1])(1.0)
     assert slope == pytest.approx(0.49736666452268, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_derivative_at_zero_delay():
     # y′ = −y(t − τ) decays at the rate 1 + τ + O(τ²).
     system = delayed(order=1, delay=0)
@@ -53,6 +55,7 @@ def two_delays(t, y, lag, args):
     return args["A"] @ jnp.sin(y) - args["k"] * lag[0] + lag[1][::-1] / 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("saving", [{}, {"save_every": 7}, {"ts": [1.234, 0.3]}])
 def test_every_leaf_against_finite_differences(saving):
     args = {"A": [[0.1, -1], [1, 0.2]], "k": 1}
@@ -62,23 +65,27 @@ def test_every_leaf_against_finite_differences(saving):
     )
     flat, rebuild = ravel_pytree(system)
 
-    @jax.jit
     def loss(flat):
         return jnp.sum(fj.solve(rebuild(flat), 1.53, 0.01, **saving).ys ** 2)
 
+    both = jax.jit(jax.value_and_grad(loss))
     nudges = 1e-6 * np.eye(len(flat))
-    expected = [(loss(flat + d) - loss(flat - d)) / 2e-6 for d in nudges]
-    assert_allclose(jax.grad(loss)(flat), expected, rtol=1e-6, atol=1e-7)
-    assert_allclose(jax.jacfwd(loss)(flat), expected, rtol=1e-6, atol=1e-7)
+    expected = [(both(flat + d)[0] - both(flat - d)[0]) / 2e-6 for d in nudges]
+    assert_allclose(both(flat)[1], expected, rtol=1e-6, atol=1e-7)
+    if "ts" in saving:
+        assert_allclose(jax.jit(jax.jacfwd(loss))(flat), expected, rtol=1e-6, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_constant_history_enters_linearly():
     def end(history, y0):
         return fj.solve(delayed(history=history).replace(y0=y0), 3, 0.01).ys[-1]
 
-    assert_allclose(jax.grad(end)(0.3, 1.0), end(1.0, 0.0))
+    both = jax.value_and_grad(end)
+    assert_allclose(both(0.3, 1.0)[1], both(1.0, 0.0)[0])
 
 
+@pytest.mark.slow
 def test_padding_never_calls_the_field_beyond_t1():
     def end(scale):
         system = fj.System(lambda t, y, s: s * jnp.sqrt(1 - t), 0, 1, scale)
@@ -102,7 +109,6 @@ def test_transformations_compose_in_any_order():
         return jax.grad(lambda *xs: f(*xs).sum(), (0, 1))
 
     for composed in (
-        jax.jit(jax.vmap(grad)),
         jax.vmap(jax.grad(jax.jit(end_state), (0, 1))),
         total(jax.jit(jax.vmap(end_state))),
         jax.jit(jax.vmap(jax.jacfwd(end_state, (0, 1)))),

@@ -49,6 +49,7 @@ def test_impossible_portraits(sol):
         sol.plot_phase(pyplot.subplots()[1], components=[0, 1, 2])
 
 
+@pytest.mark.slow
 def test_labels_come_from_the_structure_of_the_state():
     system = fj.System(lambda t, y, _: y, {"u": [1, 2], "z": 1j}, 0.5)
     ax = fj.solve(system, 1, 0.1).plot()
@@ -62,6 +63,7 @@ def test_names_stay_text():
     assert legend_of(ax) == names
 
 
+@pytest.mark.slow
 def test_bifurcation_diagram_shows_maxima_rest_and_failure():
     system = fj.systems.hopfield()
     with pytest.warns(fj.SweepWarning):
@@ -76,6 +78,7 @@ def test_bifurcation_diagram_shows_maxima_rest_and_failure():
     assert failures.get_xdata().tolist() == [500]
 
 
+@pytest.mark.slow
 def test_sweep_figures():
     over = {"a1": [9, 10, 8], "order": [0.9, 1]}
     grid = fj.sweep(fj.systems.chua(), over, 1, 0.01)
@@ -86,6 +89,7 @@ def test_sweep_figures():
     assert_array_equal(line.plot().lines[2].get_ydata(), line.values[:, 2])
 
 
+@pytest.mark.slow
 def test_exponents_are_drawn_with_their_errors_above_one_abscissa():
     measure = [fj.measures.Lyapunov(), fj.measures.Final()]
     grid = fj.sweep(relaxation(1), {"args": [-1, -2]}, 10, 0.05, measure=measure)
@@ -95,6 +99,7 @@ def test_exponents_are_drawn_with_their_errors_above_one_abscissa():
     assert_allclose(band[:, 1].max(), (found.exponents + 2 * found.error).max())
 
 
+@pytest.mark.slow
 def test_import_leaves_matplotlib_and_jax_settings_alone():
     code = (
         "import sys, jax; before = dict(jax.config.values); import fracjax;"

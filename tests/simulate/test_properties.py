@@ -13,10 +13,16 @@ import fracjax as fj
 
 FIXED = [fj.PECE(), fj.Trapezoid(), fj.GrunwaldLetnikov(), fj.L1()]
 ADAPTIVE = fj.Collocation(rtol=1e-10, atol=1e-10)
-fixed_solvers = pytest.mark.parametrize("solver", FIXED, ids=repr)
-all_solvers = pytest.mark.parametrize(
-    "solver", [*FIXED, ADAPTIVE], ids=lambda solver: type(solver).__name__
-)
+
+
+def each_of(quick, *others):
+    slow = [pytest.param(solver, marks=pytest.mark.slow) for solver in others]
+    return pytest.mark.parametrize(
+        "solver", [quick, *slow], ids=lambda solver: type(solver).__name__
+    )
+
+
+fixed_solvers, all_solvers = each_of(*FIXED), each_of(*FIXED, ADAPTIVE)
 
 SEEDS = range(5)
 SPAN, STEPS = 2.0, 100  # No multiple of a block's 8 steps.
@@ -86,7 +92,8 @@ def test_a_continued_run_equals_one_run(solver):
         assert_same(joined, run(system, solver).ys, solver)
 
 
-@all_solvers
+# A few members run in turn, whatever the method. Side by side, they are a sweep.
+@each_of(FIXED[0], ADAPTIVE)
 def test_a_mapped_batch_equals_its_single_runs(solver):
     systems = [random_system(seed) for seed in SEEDS]
     batch = jax.tree.map(lambda *leaves: jnp.stack(leaves), *systems)

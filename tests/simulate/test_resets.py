@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from problems import slope_and_difference
 from scipy import integrate, optimize, special
 
 import fracjax as fj
@@ -54,7 +55,11 @@ def neuron_solution(t1, drive):
     return voltage(t1), spikes
 
 
-@pytest.mark.parametrize("solver", FIXED, ids=repr)
+@pytest.mark.parametrize(
+    "solver",
+    [FIXED[0], *(pytest.param(s, marks=pytest.mark.slow) for s in FIXED[1:])],
+    ids=repr,
+)
 def test_doses_superpose(solver):
     times = np.array([2.00037, 0, 0.3, 9])
     ts = np.array([0, 0.2, 1, 3])
@@ -63,6 +68,7 @@ def test_doses_superpose(solver):
     assert_allclose(sol.ys, exact, atol=5e-5 if solver in FIXED[:2] else 4e-3)
 
 
+@pytest.mark.slow
 def test_a_dose_shows_at_its_own_time_and_is_given_once():
     system = dosed([0.3, 0.6], order=1)
     first = fj.solve(system, 0.3, 0.01, horizon=0.6)
@@ -71,12 +77,14 @@ def test_a_dose_shows_at_its_own_time_and_is_given_once():
     assert_allclose(second.ys[-1], 2 + 2 * np.exp(-0.3), rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("time", [0.7, 0.70003])
 def test_derivative_in_the_time_of_a_dose(time):
     slope = jax.grad(lambda t: fj.solve(dosed(t), 2, 1e-4).ys[-1])(time)
     assert_allclose(slope, (relaxed(1.29996) - relaxed(1.29998)) / 1e-5, rtol=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "when",
     [lambda t, v, _: v, lambda t, v, _: v.max(), lambda t, v, _: jnp.expm1(9 * v)],
@@ -87,15 +95,14 @@ def test_a_jump_may_test_the_threshold_itself(when):
     assert fj.solve(system, 10, 0.001).ys.max() < 0.05
 
 
+@pytest.mark.slow
 def test_a_jump_need_be_defined_only_where_it_fires():
     reset = fj.Reset(lambda t, v, a: jnp.sqrt(a["drive"] * (v - 0.9)), when=over_one)
 
     def end(drive):
         return fj.solve(neuron(drive=drive).replace(reset=reset), 2, 0.01).ys[-1]
 
-    assert_allclose(
-        jax.grad(end)(2.0), (end(2 + 1e-7) - end(2 - 1e-7)) / 2e-7, rtol=1e-4
-    )
+    assert_allclose(*slope_and_difference(end, 2.0, 1e-7), rtol=1e-4)
 
 
 def test_threshold_keeps_the_memory():
@@ -107,6 +114,7 @@ def test_threshold_keeps_the_memory():
     assert sol.ys.max() < 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", [jax.grad, jax.jacfwd])
 def test_derivatives_feel_the_moment_of_each_spike(mode):
     slope = mode(lambda drive: fj.solve(neuron(drive=drive), 6, 1e-4).ys[-1])(2.0)
@@ -114,6 +122,7 @@ def test_derivatives_feel_the_moment_of_each_spike(mode):
     assert_allclose(slope, exact, rtol=0.02)
 
 
+@pytest.mark.slow
 def test_each_neuron_of_a_network_or_a_sweep_fires_by_itself():
     drives = np.array([0.5, 2, 3])
     exact = [neuron_solution(3, drive)[0] for drive in drives]
@@ -124,12 +133,14 @@ def test_each_neuron_of_a_network_or_a_sweep_fires_by_itself():
     )
 
 
+@pytest.mark.slow
 def test_a_bouncing_ball_stays_on_its_threshold_without_firing_twice():
     bounce = fj.Reset(lambda t, y, _: [y[0], -0.5 * y[1]], when=lambda t, y, _: -y[0])
     ball = fj.System(lambda t, y, _: [y[1], -2], [1, 0], 1, reset=bounce)
     assert_allclose(fj.solve(ball, 1.5, 7e-4).ys[-1], [0.25, 0], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_two_resets_and_a_delay():
     resets = [fj.Reset(add_dose, at=0), fj.Reset(to_rest, when=lambda t, y, _: y - 2.5)]
     system = fj.System(lambda t, y, lag, _: lag, 0, 1, {"dose": 2}, 1, reset=resets)
@@ -137,6 +148,7 @@ def test_two_resets_and_a_delay():
     assert_allclose(fj.solve(system, 2, 1e-3).ys[-1], 1.5, atol=2e-3)
 
 
+@pytest.mark.slow
 def test_izhikevich_at_order_one_agrees_with_scipy():
     def field(t, y):
         v, u = y
@@ -155,6 +167,7 @@ def test_izhikevich_at_order_one_agrees_with_scipy():
     assert_allclose(sol.ys[-1], run.y[:, -1], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_izhikevich_spikes_come_ever_further_apart():
     sol = fj.solve(fj.systems.izhikevich(), 1000, 0.01)
     intervals = np.diff(sol.ts[1:][np.diff(sol.ys[:, 0]) < -50])
@@ -180,6 +193,7 @@ def test_bad_reset(reset, message):
         fj.solve(neuron().replace(reset=reset()), 1, 0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dose", [1.0, 1.004])
 def test_a_time_beside_a_dose_is_read_on_its_own_side(dose):
     ts = np.array([0.999, 1.0, 1.003, 1.004, 1.005])

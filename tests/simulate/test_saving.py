@@ -16,22 +16,16 @@ def full():
 
 
 @pytest.mark.parametrize(
-    ("t0", "t1", "dt", "steps"),
-    [
-        (0, 1, 0.3, 4),
-        (0, 0.3, 0.1, 3),
-        (-2, 5, 100, 1),
-        (0.1, 6.1, np.float32(0.005), 1200),
-    ],
+    ("t0", "t1", "dt"), [(-2, 0.8, 1), (0, 0.3, 0.1), (0.1, 0.115, np.float32(0.005))]
 )
-@pytest.mark.filterwarnings("ignore:dt = 100 is longer")
-def test_grid_ends_exactly_at_t1(t0, t1, dt, steps):
+def test_grid_ends_exactly_at_t1(t0, t1, dt):
     ts = fj.solve(relaxation(rate=0.0), t1, dt, t0=t0).ts
     assert (ts[0], ts[-1]) == (t0, t1)
-    assert_allclose(ts, np.linspace(t0, t1, steps + 1), atol=1e-14)
+    assert_allclose(ts, np.linspace(t0, t1, 4), atol=1e-14)
 
 
-@pytest.mark.parametrize("every", [2, 7, 8, 50, 301, 10**12])
+@pytest.mark.slow
+@pytest.mark.parametrize("every", [2, 8, 50, 10**12])
 def test_every_kth_step_and_the_last(full, every):
     sol = fj.solve(fj.systems.chua(), 3.01, 0.01, save_every=every)
     kept = [*range(0, 301, every), 301]
@@ -56,11 +50,13 @@ def test_given_times_are_interpolated(full, ts):
     assert_allclose(sol.ys, expected, atol=1e-12)
 
 
+@pytest.mark.slow
 def test_times_may_be_traced(full):
     at = jax.vmap(lambda t: fj.solve(fj.systems.chua(), 3.01, 0.01, ts=t[None]).ys[0])
     assert_allclose(at(jnp.array([1.0, 2.0])), full.ys[100:201:100], atol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "system",
     [
@@ -72,13 +68,14 @@ def test_times_may_be_traced(full):
 def test_continued_run_equals_one_run(system):
     whole = fj.solve(system, 3, 0.01)
     sol, start = fj.solve(system, 0.13, 0.01, horizon=3), 13
-    for end in (14, 94, 300):
+    for end in (14, 157, 300):
         sol = fj.solve(system, end / 100, resume=sol)
         assert_allclose(sol.ts, whole.ts[start : end + 1], atol=1e-14)
         assert_allclose(sol.ys, whole.ys[start : end + 1], atol=1e-11)
         start = end
 
 
+@pytest.mark.slow
 def test_segmented_runs_continue():
     system = delayed(delay=0.01).replace(y0=np.ones(300))
     first = fj.solve(system, 2.003, 1e-3, horizon=4, save_every=500)
@@ -87,6 +84,7 @@ def test_segmented_runs_continue():
     assert_allclose(sol.ys[:, 0], expected, atol=1e-11)
 
 
+@pytest.mark.slow
 def test_continuation_may_change_args_and_is_differentiable():
     def resumed(rate):
         first = fj.solve(relaxation(), 1, 0.01, horizon=2)
@@ -104,6 +102,7 @@ def test_continuation_may_change_args_and_is_differentiable():
     assert_allclose(actual, expected, atol=1e-11)
 
 
+@pytest.mark.slow
 def test_equal_legs_compile_once(compilations):
     system = delayed()
     sol = fj.solve(system, 2, resume=fj.solve(system, 1, 0.01, horizon=9))

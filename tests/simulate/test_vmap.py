@@ -1,4 +1,4 @@
-"""A user's `vmap` over `solve`, which runs in lanes, against single runs."""
+"""A user's `vmap` over `solve`, which becomes a batch, against single runs."""
 
 import jax
 import jax.numpy as jnp
@@ -42,6 +42,7 @@ def test_nested_maps_and_gradients_on_either_side():
     )
 
 
+@pytest.mark.slow
 def test_values_that_the_field_closes_over_and_times_of_each_members_own():
     def closed(k):
         return fj.solve(fj.System(lambda t, y, args: k, 0, 1), 1, 0.1).ys[-1]
@@ -53,6 +54,7 @@ def test_values_that_the_field_closes_over_and_times_of_each_members_own():
     np.testing.assert_allclose(jax.vmap(at)(jnp.asarray(VALUES)), 2 * VALUES)
 
 
+@pytest.mark.slow
 def test_one_member_fails_alone_and_a_bad_order_is_refused():
     def grow(y0, order=1.0):
         system = fj.System(lambda t, y, args: y**2, y0, order)

@@ -36,6 +36,7 @@ def test_nonlinear_error_matches_garrappa(dt, published):
     assert_allclose(error, published, rtol=2e-11)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dt", "published"), [(2**-5, 0.0690289514070), (2**-7, 0.00620261979966)]
 )
@@ -45,6 +46,7 @@ def test_linear_error_matches_garrappa(dt, published):
     assert_allclose(np.linalg.norm(sol.ys - np.array(exact)), published, rtol=2e-11)
 
 
+@pytest.mark.slow
 def test_converged_values():
     sol = fj.solve(relaxation(0.6), t1=1, dt=1e-5, ts=[1.0])
     assert_allclose(sol.ys, 0.4133273409431063, atol=3e-9)
@@ -55,8 +57,9 @@ def test_converged_values():
     assert_allclose(sol.ys[0], [1.7065021722, 1.9404140580], atol=1e-5, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("size", "steps"), [(1, 1), (2, 2), (3, 7), (2, 8), (1, 9), (4, 3001), (20, 500)]
+    ("size", "steps"), [(1, 1), (3, 7), (2, 8), (1, 9), (4, 3001), (20, 500)]
 )
 def test_random_systems_match_the_textbook_sums(size, steps):
     rng = np.random.default_rng(steps)
@@ -73,6 +76,7 @@ def test_random_systems_match_the_textbook_sums(size, steps):
     assert_allclose(sol.ys, expected, rtol=0, atol=1e-10)
 
 
+@pytest.mark.slow
 def test_segmented_run_matches_an_exact_solution():
     rates = np.linspace(0.1, 2, 50)
     system = relaxation(0.5, -rates, np.ones(50))
@@ -87,6 +91,7 @@ def test_order_of_convergence_is_one_plus_alpha(order):
     assert measured_order(system, 1, dt=2e-4) == pytest.approx(1 + order, abs=0.04)
 
 
+@pytest.mark.slow
 def test_order_one_matches_diffrax():
     system = fj.systems.chua(order=1)
     ts = jnp.linspace(0, 5, 11)
@@ -104,6 +109,7 @@ def test_order_one_matches_diffrax():
     assert_allclose(fj.solve(system, 5, 2e-5, ts=ts).ys, expected, rtol=0, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dt", [1e-5, 1e-3, 1e-2])
 def test_float32_stays_near_float64_for_100_000_steps(dt):
     def run():

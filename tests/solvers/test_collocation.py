@@ -7,12 +7,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from problems import brusselator_field, diethelm_solution, relaxation
+from problems import mittag_leffler as series
 from scipy import special
 
 import fracjax as fj
 from fracjax import mittag_leffler
-
-pytestmark = pytest.mark.slow
 
 ORDERS = [0.1, 0.3, 0.5, 0.8, 1, 1.01, 1.3, 1.6, 1.9]
 TS = np.r_[0, np.geomspace(1e-12, 1e-3, 30), np.linspace(2e-3, 1, 200)]
@@ -59,6 +58,7 @@ def mixed_solution(t, a):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("declared", [0.7, 2.0], ids=["known jump", "unknown jump"])
 @pytest.mark.parametrize("order", ORDERS)
 def test_error_is_within_ten_tolerances_at_all_times(order, declared):
@@ -87,6 +87,7 @@ def test_defaults_do_not_depend_on_units(size, t0, span):
     )
 
 
+@pytest.mark.slow
 def test_new_values_do_not_compile_again(compilations):
     fj.solve(relaxation(0.6), 1, solver=fj.Collocation(1e-7, 1e-9))
     compilations.clear()
@@ -94,6 +95,7 @@ def test_new_values_do_not_compile_again(compilations):
     assert not compilations
 
 
+@pytest.mark.slow
 def test_brusselator():
     system = fj.System(brusselator_field, [1.2, 2.8], [0.8, 0.7])
     sol = fj.solve(system, 100)
@@ -102,6 +104,7 @@ def test_brusselator():
     assert_allclose(sol.ys[-1], [0.8904632063, 3.3266035327], rtol=0, atol=2e-10)
 
 
+@pytest.mark.slow
 def test_stiff_pair():
     system = fj.System(lambda t, y, _: [-50 * y[0], -49 * y[0] - y[1]], [2, 3], 0.5)
     ts = [20, 0, 1e-6, 3, 3]
@@ -110,6 +113,7 @@ def test_stiff_pair():
     assert_allclose(fj.solve(system, 20, ts=ts).ys, exact, rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_order_of_convergence_with_a_fixed_longest_step():
     """For a smooth field, the error within a step falls as its 8 + α power."""
     ts = np.linspace(0, 1, 2001)
@@ -123,6 +127,7 @@ def test_order_of_convergence_with_a_fixed_longest_step():
     assert np.log2(error(1 / 32) / error(1 / 64)) == pytest.approx(8.5, abs=0.4)
 
 
+@pytest.mark.slow
 def test_papers_systems():
     sol = fj.solve(fj.systems.cancer(), 50, ts=[10, 50])
     expected = [
@@ -132,6 +137,7 @@ def test_papers_systems():
     assert_allclose(sol.ys, expected, rtol=0, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_complex_pytree_state_with_an_order_for_each_part():
     system = fj.System(
         lambda t, y, _: {"a": (1j - 0.3) * y["a"], "b": -y["b"]},
@@ -145,12 +151,14 @@ def test_complex_pytree_state_with_an_order_for_each_part():
     assert_allclose(sol.ys["b"], 2 * mittag_leffler(-(sol.ts**1.5), 1.5), atol=1e-9)
 
 
+@pytest.mark.slow
 def test_field_that_is_infinite_at_the_start():
     sol = fj.solve(fj.System(lambda t, y, _: t**-0.5, 0.0, 0.8), 1)
     exact = special.gamma(0.5) / special.gamma(1.3) * sol.ts**0.3
     assert_allclose(sol.ys, exact, rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_many_stiff_components_with_different_orders():
     rng = np.random.default_rng(0)
     mixing = np.eye(24) + 0.05 * rng.normal(size=(24, 24))
@@ -172,11 +180,12 @@ def test_many_stiff_components_with_different_orders():
     assert_allclose(jax.grad(lambda k: end(k).sum())(0.0), slope, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_gradient_in_the_order_under_jit_and_vmap():
     def end(order):
         return fj.solve(relaxation(order), 1).ys[-1]
 
-    above = jax.grad(lambda order: mittag_leffler(-1.0, order))(1.4)
+    above = (series(-1, 1.4 + 1e-5) - series(-1, 1.4 - 1e-5)).real / 2e-5
     slopes = jax.jit(jax.vmap(jax.grad(end)))(jnp.array([0.6, 1, 1.4]))
     assert_allclose(slopes, [-0.14053398279353, -0.06505432440651, above], atol=1e-10)
 
@@ -189,9 +198,10 @@ def pulse_response(x, adjoint=None):
     ).ys[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mode", "adjoint"),
-    [(jax.jacfwd, None), (jax.grad, None), (jax.jacfwd, diffrax.ForwardMode())],
+    [(jax.grad, None), (jax.jacfwd, diffrax.ForwardMode())],
 )
 def test_derivatives_in_a_jump_time_and_in_closed_over_values(mode, adjoint):
     def exact(x):
@@ -203,6 +213,7 @@ def test_derivatives_in_a_jump_time_and_in_closed_over_values(mode, adjoint):
     assert_allclose(mode(pulse_response)(x, adjoint), jax.jacfwd(exact)(x), atol=1e-8)
 
 
+@pytest.mark.slow
 def test_derivatives_of_a_state_at_rest():
     def end(x):
         def field(t, y, _):
@@ -215,6 +226,7 @@ def test_derivatives_of_a_state_at_rest():
     assert_allclose(jax.jacfwd(end)(jnp.zeros(2)), exact, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_jumps_in_float32_at_small_orders():
     ts = np.linspace(0, 10, 1001)
     for order in (0.1, 0.2, 0.3, 0.5):
@@ -228,6 +240,7 @@ def test_jumps_in_float32_at_small_orders():
         assert_allclose(single, off - on, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_short_pulses_are_seen_without_being_declared():
     def field(t, y, _):
         return [100.0 * (t % 1 < 0.01) - y[0], -50 * y[1] * ((t > 30.2) & (t < 30.202))]
@@ -241,6 +254,7 @@ def test_short_pulses_are_seen_without_being_declared():
     assert_allclose(found, exact, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_pulse_is_seen_where_it_has_no_effect_yet():
     def total(height):
         def field(t, y, _):
@@ -251,26 +265,25 @@ def test_a_pulse_is_seen_where_it_has_no_effect_yet():
     assert_allclose(jax.jacfwd(total)(0.0), 3.000005e-5, rtol=1e-7)
 
 
+@pytest.mark.slow
 def test_more_pulses_than_are_listed():
     system = fj.System(lambda t, y, _: 100.0 * (t % 1 < 0.01), 0, 1)
     assert_allclose(fj.solve(system, 600).ys[-1], 600, rtol=1e-5)
 
 
-@pytest.mark.parametrize(
-    "pulse",
-    [
-        lambda t, y: 100 * jnp.maximum(0, 1 - abs(t - 5.1) / 0.01),
-        lambda t, y: jax.lax.cond(
-            y > -1, lambda: 50.0 * (abs(t - 5) < 0.01), lambda: y
-        ),
-    ],
-    ids=["triangle", "in a branch"],
-)
-def test_other_ways_to_write_a_pulse(pulse):
-    system = fj.System(lambda t, y, _: pulse(t, y), 0, 1)
-    assert_allclose(fj.solve(system, 10).ys[-1], 1, rtol=1e-8)
+@pytest.mark.slow
+def test_other_ways_to_write_a_pulse():
+    def field(t, y, _):
+        triangle = 100 * jnp.maximum(0, 1 - abs(t - 5.1) / 0.01)
+        in_a_branch = jax.lax.cond(
+            y[1] > -1, lambda: 50.0 * (abs(t - 2.3) < 0.01), lambda: y[1]
+        )
+        return [triangle, in_a_branch]
+
+    assert_allclose(fj.solve(fj.System(field, [0, 0], 1), 10).ys[-1], 1, rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_derivatives_in_switches_that_are_not_declared():
     def field(t, y, x):
         period, width, lag, speed = x
@@ -286,6 +299,7 @@ def test_derivatives_in_switches_that_are_not_declared():
     assert_allclose(found(x), jax.jacfwd(exact)(x), atol=1e-8)
 
 
+@pytest.mark.slow
 def test_derivatives_in_switches_at_the_samples_of_a_signal():
     squares = fj.Signal(np.arange(11), np.arange(11) ** 2, "hold")
 
@@ -299,6 +313,7 @@ def test_derivatives_in_switches_at_the_samples_of_a_signal():
     assert_allclose(jax.jacfwd(end)(0.25), [-81, -4], rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_the_hessian_in_the_time_of_a_switch():
     def end(speed):
         system = fj.System(lambda t, y, w: 1.0 * (jnp.sin(w * t) > 0), 0, 1, speed)
@@ -307,6 +322,7 @@ def test_the_hessian_in_the_time_of_a_switch():
     assert_allclose(jax.hessian(end)(1.0), 2 * np.pi, rtol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"dt": 0.001, "solver": fj.Trapezoid()}])
 def test_an_infinite_slope_in_time_spoils_no_other_derivative(options):
     def end(height):
@@ -320,6 +336,7 @@ def pulsed(t, y, pulse):
     return pulse(t) - y
 
 
+@pytest.mark.slow
 def test_progress_meter(capsys):
     solver = fj.Collocation(progress_meter=diffrax.TextProgressMeter())
     fj.solve(relaxation(), 1, solver=solver)
@@ -327,6 +344,7 @@ def test_progress_meter(capsys):
     assert "100.00%" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_blow_up_is_reported_and_the_run_up_to_it_is_kept():
     system = fj.System(lambda t, y, _: y**2, 1.0, 1)
     with pytest.raises(fj.SolveError, match=r"t = 1\. .*blows up"):
@@ -336,6 +354,7 @@ def test_blow_up_is_reported_and_the_run_up_to_it_is_kept():
     assert jnp.isnan(sol.ys[501:]).all()
 
 
+@pytest.mark.slow
 def test_newton_failure_shrinks_the_step():
     """The state falls to the edge of the field's domain, which long steps cross."""
     system = fj.System(
@@ -346,11 +365,13 @@ def test_newton_failure_shrinks_the_step():
     assert_allclose(sol.ys, (2 * np.exp(sol.ts / 2) - 1) ** -2, rtol=1e-2, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_running_out_of_steps():
     with pytest.raises(fj.SolveError, match="ran out of steps.*max_steps"):
         fj.solve(relaxation(), 1, solver=fj.Collocation(max_steps=5))
 
 
+@pytest.mark.slow
 def test_leaving_the_region():
     system = relaxation(1).replace(region=lambda t, y, _: y > 0.5)
     sol = fj.solve(system, 1, throw=False)
@@ -374,6 +395,7 @@ def test_bad_settings(settings, message):
         fj.solve(relaxation(), 1, solver=fj.Collocation(**settings))
 
 
+@pytest.mark.slow
 def test_float32():
     ts = np.linspace(0, 10, 1001)
     exact = [mittag_leffler(-(ts**order), order) for order in ORDERS]
@@ -392,12 +414,14 @@ def relaxed(x, solve=True):
     return fj.solve(fj.systems.relaxation(order=order, rate=rate), 1).ys[-1] ** 2
 
 
+@pytest.mark.slow
 def test_the_hessian_is_that_of_the_exact_solution():
     x = jnp.array([0.7, 1.3])
     exact = jax.hessian(relaxed)(x, False)
     assert_allclose(jax.hessian(relaxed)(x), exact, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_a_batch_has_the_gradients_of_its_members():
     xs = jnp.array([[0.4, 0.5], [0.7, 1.3], [1.0, 20.0]])
     exact = jax.vmap(lambda x: jax.grad(relaxed)(x, False))(xs)

@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from problems import (
+    any_of,
     cubic_field,
     delayed,
     delayed_solution,
     diethelm_field,
     measured_order,
+    mittag_leffler,
     relaxation,
     textbook_pece,
 )
@@ -105,9 +107,12 @@ def test_derivatives_in_the_order_pass_through_one(solver):
     def end(order):
         return fj.solve(relaxation(order), 1, 1e-4, solver=solver).ys[-1]
 
-    orders = jnp.array([0.6, 1, 1 + 1e-9, 1.4])
-    exact = jax.vmap(jax.grad(lambda order: fj.mittag_leffler(-1.0, order)))(orders)
-    reverse = jax.vmap(jax.grad(end))(orders)
+    orders = [0.6, 1.0, 1 + 1e-9, 1.4]
+    exact = [
+        (mittag_leffler(-1, a + 1e-5) - mittag_leffler(-1, a - 1e-5)).real / 2e-5
+        for a in orders
+    ]
+    reverse = [jax.grad(end)(order) for order in orders]
     assert_allclose(reverse, exact, atol=1e-3 if solver in (GL, L1) else 1e-6)
     assert_allclose(jax.jacfwd(end)(1.4), reverse[-1], rtol=1e-9)
 
@@ -130,19 +135,28 @@ def test_implicit_derivatives_of_a_stiff_nonlinear_run_are_exact_to_second_order
     assert_allclose(jax.hessian(end)(1.0), (high - 2 * middle + low) / 1e-6, rtol=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("field", "y0"),
+AWKWARD = any_of(
     [
-        (lambda t, y, _: 1j * abs(y) ** 2 * y - y.conj(), 1.0),
-        (lambda t, y, _: 1 - jnp.sqrt(y), 0.0),
-        (lambda t, y, _: -300 * jnp.tanh(y), 3.0),
-        (lambda t, y, _: 1e-15 - y, 0.0),
-        (lambda t, y, _: [-1e3 * y[1], 1e3 * y[0], 0 * y[2]], [1, 0, 0]),
+        lambda t, y: 1 - jnp.sqrt(y),
+        lambda t, y: -300 * jnp.tanh(y),
+        lambda t, y: 1e-15 - y,
+    ]
+)
+
+
+@pytest.mark.parametrize(
+    ("field", "y0", "which"),
+    [
+        (lambda t, y, _: 1j * abs(y) ** 2 * y - y.conj(), 1.0, 0),
+        (AWKWARD, 0.0, 0),
+        (AWKWARD, 3.0, 1),
+        (AWKWARD, 0.0, 2),
+        (lambda t, y, _: [-1e3 * y[1], 1e3 * y[0], 0 * y[2]], [1, 0, 0], 0),
     ],
     ids=["not analytic", "infinite slope", "needs damping", "tiny", "needs pivots"],
 )
-def test_newton_solves_awkward_fields(field, y0):
-    system = fj.System(field, y0, 0.7)
+def test_newton_solves_awkward_fields(field, y0, which):
+    system = fj.System(field, y0, 0.7, {"which": which})
     expected = fj.solve(system, 1).ys[-1]
     actual = fj.solve(system, 1, 0.02, solver=L1).ys[-1]
     assert_allclose(actual, expected, rtol=0, atol=0.03 * abs(expected).max())
@@ -157,8 +171,8 @@ def test_diffusion_with_500_components():
     )
 
 
-@pytest.mark.parametrize("solver", [TRAPEZOID, L1], ids=repr)
-def test_non_convergence_is_reported(solver):
+def test_non_convergence_is_reported():
+    solver = TRAPEZOID  # L1 takes the same step.
     system = fj.System(lambda t, y, k: k * y**2, 1.0, 1, 1.0)
     with pytest.raises(fj.SolveError, match=r"t = 0\.9.*Newton.*smaller step"):
         fj.solve(system, 2, 0.01, solver=solver)
