@@ -32,6 +32,7 @@ nav:
       - Hopfield network: paper-hopfield.md
       - Chua's circuit: paper-chua.md
       - Cancer observer: paper-cancer.md
+  - extending.md
   - API:
       - api/fracjax.md
       - api/measures.md

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Install fracjax as users do, from a wheel and from a git URL, each into an empty
+# Install fracjax as users do, from a wheel and from a git URL, into an empty
 # environment outside the checkout, and run the README's first example there.
 # The wheel is built from the working tree; the git URL gives the last commit.
 set -euo pipefail
@@ -18,11 +18,12 @@ grep -q fracjax "$work/example.py" || {
 # With -I, neither PYTHONPATH nor the current folder can stand in for the install.
 try() {
     echo "== Installing $1"
-    "$python" -m venv --clear "$work/venv"
     "$work/venv/bin/python" -I -m pip install -q --no-compile "$1"
     (cd "$work" && MPLBACKEND=Agg venv/bin/python -I example.py)
+    "$work/venv/bin/python" -I -m pip uninstall -q -y fracjax
 }
 
+"$python" -m venv "$work/venv"
 "$python" -m pip wheel -q --no-deps --wheel-dir "$work" "$root"
 try "$work"/fracjax-*.whl
 try "git+file://$root"

@@ -101,10 +101,8 @@ def test_checks_fire_under_jit(transform):
         ts = values.pop("ts")
         return fj.solve(delayed().replace(**values), 1, 0.1, ts=ts, throw=False).ys[0]
 
-    run, good = (
-        jax.jit(transform(end)),
-        dict.fromkeys(["order", "delay", "y0", "ts"], 0.5),
-    )
+    run = jax.jit(transform(end))
+    good = dict.fromkeys(["order", "delay", "y0", "ts"], 0.5)
     for name, value, message in [
         ("order", 2.5, "order must lie.*2.5"),
         ("order", np.nan, "order must lie"),

@@ -1,5 +1,6 @@
 """The modes against the closed-form weights, in 40-digit arithmetic."""
 
+import jax
 import jax.numpy as jnp
 import mpmath
 import numpy as np
@@ -90,9 +91,13 @@ def test_kernel_over_twenty_decades(tolerance):
     t, b = np.geomspace(1e-20, 1, 301)[:, None], np.array([FRACTIONS])
     exact = t ** (b - 1) * special.rgamma(b)
     decays = np.exp(-t * basis.rates[None])
-    assert_allclose(decays @ kernel_weights(basis, b[0]).T, exact, rtol=tolerance)
-    summed = weighed(basis, kernel_of(basis, b, b.shape), decays[:, None])
-    assert_allclose(summed, exact, rtol=tolerance)
+
+    @jax.jit
+    def both_ways(b, decays):
+        summed = weighed(basis, kernel_of(basis, b, b.shape), decays[:, None])
+        return decays @ kernel_weights(basis, b[0]).T, summed
+
+    assert_allclose(both_ways(b, decays), [exact, exact], rtol=tolerance)
 
 
 def test_inverse_factorial():

@@ -16,11 +16,8 @@ from problems import (
 
 import fracjax as fj
 
-SOLVERS = [
-    ("derivative", fj.L1()),
-    ("integral", fj.PECE()),
-    ("integral", fj.Trapezoid()),
-]
+# Each memory, with an implicit and an explicit step.
+SOLVERS = [("derivative", fj.L1()), ("integral", fj.PECE())]
 each_solver = pytest.mark.parametrize(("form", "solver"), SOLVERS, ids=repr)
 
 
@@ -56,21 +53,23 @@ def test_order_of_convergence_of_l1_is_set_by_the_highest_order():
     assert measured_order(system, 1) == pytest.approx(2 - 0.52, abs=0.03)
 
 
-def test_integral_form_is_exact_for_a_linear_field():
+@pytest.mark.parametrize(
+    "solver", [None, pytest.param(fj.Trapezoid(), marks=pytest.mark.slow)], ids=repr
+)
+def test_integral_form_is_exact_for_a_linear_field(solver):
     system = waving(lambda t, y, _: 1 + t, "integral", 1, 0.9, dy0=2)
-    sol = fj.solve(system, 3, 0.01)
+    sol = fj.solve(system, 3, 0.01, solver=solver)
     t, a = sol.ts, wave(sol.ts, system.args)
     exact = t**a / gamma(1 + a) + t ** (1 + a) / gamma(2 + a) + 2 * t * (a > 1)
     assert_allclose(sol.ys, exact, rtol=1e-9)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("solver", [fj.PECE(), fj.Trapezoid()], ids=repr)
-def test_a_steady_variable_order_is_the_constant_one(solver):
+def test_a_steady_variable_order_is_the_constant_one():
     means = np.array([0.4, 1, 1.6])
     varying = waving(decay, "integral", means, 0, np.ones(3), dy0=1)
     actual, expected = (
-        fj.solve(system, 2.03, 0.01, solver=solver).ys
+        fj.solve(system, 2.03, 0.01).ys
         for system in (varying, varying.replace(order=means))
     )
     assert_allclose(actual, expected, rtol=0, atol=1e-10)

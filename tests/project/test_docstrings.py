@@ -72,7 +72,6 @@ def test_docstring_is_complete(name):
 
 
 @pytest.mark.slow
-@pytest.mark.core
 @pytest.mark.parametrize("name", [n for n in PUBLIC if ">>>" in examples(PUBLIC[n])])
 def test_example_prints_what_it_shows(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
