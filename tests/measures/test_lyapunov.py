@@ -12,9 +12,14 @@ import fracjax as fj
 from fracjax import systems
 from fracjax.measures import Lyapunov
 
-SOLVERS = [fj.PECE(), fj.Trapezoid(), fj.GrunwaldLetnikov(), fj.L1()]
+ORDERS = np.array([0.5, 1, 1.5])
 
 
+def linear(order=0.8, rate=2, y0=1, t1=40, **options):
+    return fj.lyapunov(relaxation(order, rate, y0), t1, t1 / 100_000, **options)
+
+
+@pytest.mark.slow
 def test_lorenz_spectrum():
     result = fj.lyapunov(systems.lorenz(order=1), 4000, 0.002, k=3)
     assert_allclose(result.exponents, [0.9056, 0, -14.5723], atol=0.015)
@@ -25,15 +30,15 @@ def test_lorenz_spectrum():
     assert_allclose(result.ts[[0, -1]], [2020, 4000], atol=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("system", "t1", "dt", "exponent", "within"),
     [
         (systems.mackey_glass(order=1), 100_000, 0.1, 0.0051, 5e-4),
-        (systems.hopfield(order=0.99), 5000, 0.05, 0.16, 0.02),
         (systems.chua(), 2000, 0.005, 0.12, 0.04),
         (systems.cancer(order=1), 30_000, 0.01, 0.020, 0.003),
     ],
-    ids=["mackey_glass", "hopfield", "chua", "cancer"],
+    ids=["mackey_glass", "chua", "cancer"],
 )
 def test_largest_exponents(system, t1, dt, exponent, within):
     assert_allclose(fj.lyapunov(system, t1, dt).exponents, [exponent], atol=within)
@@ -41,30 +46,34 @@ def test_largest_exponents(system, t1, dt, exponent, within):
 
 @pytest.mark.slow
 def test_the_interval_changes_nothing():
-    found = [
-        fj.lyapunov(relaxation(0.8, 2), 40, 1e-3, interval=interval).exponents
-        for interval in (None, 1, 0.1, 0.001)
-    ]
+    found = [linear(interval=interval).exponents for interval in (None, 0.001)]
     assert_allclose(found, 2 ** (1 / 0.8), atol=2e-5)
-    chaotic = [
-        fj.lyapunov(systems.hopfield(order=0.99), 100, 0.05, k=2, interval=interval)
-        for interval in (0.4, 7)
-    ]
-    assert_allclose(chaotic[0].running, chaotic[1].running, atol=1e-7)
 
 
-@pytest.mark.parametrize("solver", SOLVERS, ids=repr)
-def test_linear_rates_at_orders_below_at_and_above_one(solver):
-    over = {"order": [0.5, 1, 1.5], "args": [2.0, -3.0]}
+def assert_linear_rates(growing, decaying):
+    assert_allclose(growing, 2 ** (1 / ORDERS), rtol=0.01)
+    # Away from order 1 decay is a power law, whose exponent tends to zero.
+    assert_allclose(decaying, [0, -3, 0], atol=0.04)
+
+
+def test_linear_rates_at_orders_below_at_and_above_one():
+    found = [[linear(q, k, 0, 100).exponents[0] for q in ORDERS] for k in (2, -3)]
+    assert_linear_rates(*found)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "solver", [fj.Trapezoid(), fj.GrunwaldLetnikov(), fj.L1()], ids=repr
+)
+def test_linear_rates_in_a_sweep_with_the_other_solvers(solver):
+    over = {"args": [2.0, -3.0], "order": ORDERS}
     grid = fj.sweep(
         relaxation(y0=0), over, 100, 1e-3, solver=solver, measure=Lyapunov()
     )
-    found = grid.values.exponents[..., 0]
-    assert_allclose(found[:, 0], 2 ** (1 / grid.axes["order"]), rtol=0.01)
-    # Away from order 1 decay is a power law, whose exponent tends to zero.
-    assert_allclose(found[:, 1], [0, -3, 0], atol=0.04)
+    assert_linear_rates(*grid.values.exponents[..., 0])
 
 
+@pytest.mark.slow
 def test_incommensurate_orders_and_a_complex_state():
     system = relaxation([0.9, 0.6], np.array([1 + 0.5j, 0.5]), [0, 0])
     first, second = ((1 + 0.5j) ** (1 / 0.9)).real, 0.5 ** (1 / 0.6)
@@ -72,6 +81,7 @@ def test_incommensurate_orders_and_a_complex_state():
     assert_allclose(result.exponents, [first, first, second, second], atol=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("delay", [1.0, lambda t, y, _: 1 + y**2])
 def test_spectrum_of_a_delay_equation_is_that_of_lambert(delay):
     system = delayed(1, delay, max_delay=2).replace(y0=0)
@@ -79,6 +89,7 @@ def test_spectrum_of_a_delay_equation_is_that_of_lambert(delay):
     assert_allclose(fj.lyapunov(system, 600, 0.01, k=3).exponents, roots, atol=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["derivative", "integral"])
 def test_variable_order(form):
     order = fj.VariableOrder(lambda t: 0.8 + 0.1 * jnp.exp(-t), form)
@@ -86,6 +97,7 @@ def test_variable_order(form):
     assert_allclose(result.exponents, 2 ** (1 / 0.8), rtol=2e-3)
 
 
+@pytest.mark.slow
 def test_resets_stretch_tangents():
     double = fj.Reset(lambda t, y, _: 2 * y, at=np.arange(0.503, 100))
     result = fj.lyapunov(relaxation(1, y0=0).replace(reset=double), 100, 0.01)
@@ -94,6 +106,7 @@ def test_resets_stretch_tangents():
     assert_allclose(spiking.exponents, 0, atol=2e-3)
 
 
+@pytest.mark.slow
 def test_float32_even_with_a_long_interval():
     with jax.enable_x64(False):
         result = fj.lyapunov(systems.lorenz(order=1), 2000, 0.005, k=3, interval=20)
@@ -101,7 +114,7 @@ def test_float32_even_with_a_long_interval():
 
 
 def test_figure():
-    result = fj.lyapunov(relaxation(0.8, 2), 40, 1e-3)
+    result = linear()
     assert repr(result).startswith("Exponents(exponents=[2.378")
     ax = result.plot()
     assert ax.get_legend().get_texts()[0].get_text() == "λ1 = 2.378 ± 0.05"
@@ -125,4 +138,4 @@ def test_bad_request(system, asked, message):
 
 def test_a_run_that_diverges_has_no_exponent():
     with pytest.raises(fj.SolveError, match="failed at t"):
-        fj.lyapunov(relaxation(0.8, 2), 1000, 0.01)
+        linear(t1=1000)

@@ -1,9 +1,11 @@
 """Sweeps that test_scale.py compares between one device, several, and several hosts.
 
 As a script it takes a folder and a number of devices, and for one of two hosts its
-rank and the coordinator's port.
+rank and the coordinator's port. A single host ends by killing itself within a sweep.
 """
 
+import os
+import signal
 import sys
 import warnings
 from pathlib import Path
@@ -18,14 +20,12 @@ from fracjax._output import progress
 from fracjax._sweep.store import Store
 
 
-def diagram(directory=None):
+def diagram():
     """Newton's method, the peak finder, a delay, a failure, and a ragged last chunk."""
     over = {"delay": np.linspace(0.5, 1.5, 9), "a": [1, 0.9, 0.8, 0.7, -1e3]}
     system = fj.systems.hopfield(region=lambda t, y, args: args["a"] > 0)
     with warnings.catch_warnings(action="ignore", category=fj.SweepWarning):
-        result = fj.bifurcation(
-            system, over, 30, 0.1, solver=fj.Trapezoid(), directory=directory
-        )
+        result = fj.bifurcation(system, over, 30, 0.1, solver=fj.Trapezoid())
     return jax.tree.leaves((result.values, result.result, result.failure_time))
 
 
@@ -35,31 +35,38 @@ def decay(directory=None, start=1j):
     return [fj.sweep(system, over, 1, 0.1, directory=directory).values]
 
 
-def on_one_host():
-    shares = []
-    progress._LONG_CHUNK = 0
+def on_one_host(folder):
+    shares, save = [], Store.save
+    batching._CPU_MEMBERS, progress._LONG_CHUNK = 5, 0
     progress.Progress._advance = lambda bar, x: shares.append(x / bar._bar.total)
     arrays = decay()
     assert sum(shares) == pytest.approx(1)
-    return arrays + diagram()
+    np.savez(folder / "result0.npz", *arrays, *diagram())
+
+    def save_and_die(*inputs):
+        save(*inputs)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    Store.save = save_and_die
+    decay(folder / "new" / "sweep")
 
 
 def on_two_hosts(folder, rank):
-    own = folder / f"disk{rank}"
+    disk = folder / f"disk{rank}"
     batching._CPU_MEMBERS = 4 + rank  # Hosts need not be alike.
     with pytest.raises(ValueError, match="different sweeps"):
         decay(start=rank + 1j)
-    decay(own)
-    assert own.exists() == (rank == 0)
+    decay(disk)
+    assert disk.exists() == (rank == 0)
     with pytest.raises(ValueError, match="another sweep"):
-        decay(own, start=2j)
+        decay(disk, start=2j)
     saved = []
     if rank == 0:
-        (own / "chunk-000000016.npz").unlink()
+        (disk / "chunk-000000016.npz").unlink()
         Store.save = lambda store, members, columns: saved.extend(members)
-    arrays = decay(own)
+    arrays = decay(disk)
     assert saved == (list(range(16, 32)) if rank == 0 else [])
-    return arrays + diagram()
+    np.savez(folder / f"result{rank}.npz", *arrays)
 
 
 if __name__ == "__main__":
@@ -79,5 +86,6 @@ if __name__ == "__main__":
             coordinator_bind_address=address,
             initialization_timeout=120,
         )
-    arrays = on_two_hosts(folder, rank) if host else on_one_host()
-    np.savez(folder / f"result{rank}.npz", *arrays)
+        on_two_hosts(folder, rank)
+    else:
+        on_one_host(folder)

@@ -2,22 +2,24 @@
 
 import json
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import stored_sweeps
 from numpy.testing import assert_allclose, assert_array_equal
+from stored_sweeps import LEVELS, WITH_FUNCTIONS
+from sweep_cases import relax
 
 import fracjax as fj
+from fracjax._sweep.fingerprint import difference, fingerprint
+from fracjax._sweep.request import prepare, read_axes
 from fracjax._sweep.store import Store
 
-pytestmark = pytest.mark.slow
-
 FORMAT_1 = Path(__file__).parent / "sweep_format_1"
+KINDS = FORMAT_1.with_name("sweep_format_1_kinds")
 RATES = np.linspace(0.5, 2, 40)
 
 
@@ -58,14 +60,15 @@ def saved(monkeypatch):
     """The members that are computed and stored from now on."""
     members, save = [], Store.save
 
-    def record(store, own, columns):
-        save(store, own, columns)
-        members.extend(own.tolist())
+    def record(store, chunk, columns):
+        save(store, chunk, columns)
+        members.extend(chunk.tolist())
 
     monkeypatch.setattr(Store, "save", record)
     return members
 
 
+@pytest.mark.core
 def test_format_1_loads_without_running(stored, saved, expected):
     before = contents(stored)
     grid = run(str(stored))
@@ -89,52 +92,47 @@ def test_only_lost_and_broken_chunks_are_computed_again(stored, saved, expected)
     assert (stored / "notes.txt").read_text() == "mine"
 
 
-KILLED = """
-import os, signal, sys, jax
-jax.config.update("jax_enable_x64", True)
-jax.config.update("jax_num_cpu_devices", 3)
-from test_store import Store, run
-def save(*inputs, save=Store.save):
-    save(*inputs)
-    os.kill(os.getpid(), signal.SIGKILL)
-Store.save = save
-from fracjax._jax import batching
-batching._CPU_MEMBERS = 5
-run(sys.argv[1])
-"""
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pytest.param("multi_term", marks=pytest.mark.core),
+        pytest.param("functions", marks=pytest.mark.slow),
+    ],
+)
+def test_other_kinds_of_sweep_in_format_1_load_and_resume(kind, tmp_path, saved):
+    call = getattr(stored_sweeps, kind)
+    directory = Path(shutil.copytree(KINDS / kind, tmp_path / kind))
+    loaded = call(directory)
+    assert loaded.ok.all()
+    assert not saved
+    (directory / "chunk-000000008.npz").unlink()
+    resumed = call(directory)
+    assert saved == list(range(8, 12))
+    for old, new in zip(
+        *map(jax.tree.leaves, (loaded.values, resumed.values)), strict=True
+    ):
+        assert_allclose(new, old, rtol=1e-9, strict=True)
 
 
-def test_resumes_after_a_kill_on_other_devices(tmp_path, saved, expected):
-    directory = tmp_path / "new" / "sweep"
-    command = [sys.executable, "-c", KILLED, directory]
-    assert subprocess.run(command, cwd=FORMAT_1.parent, timeout=300).returncode == -9
-    assert_allclose(run(directory).values, expected, rtol=1e-12)
-    assert saved == list(range(15, 40))
-
-
-def test_bifurcation_resumes_after_a_full_disk(tmp_path, monkeypatch, saved):
-    def diagram(directory):
-        over = {"order": np.linspace(0.9, 1, 20)}
+def test_a_sweep_resumes_after_a_full_disk(tmp_path, monkeypatch, saved):
+    def run(directory):
         with jax.enable_x64(False):
-            system = fj.systems.hopfield()
-            return fj.bifurcation(system, over, 40, 0.1, directory=directory)
+            return relax(np.linspace(-1, 0, 10), directory=directory)
 
     def save_once(*inputs, save=Store.save):
         if saved:
             raise OSError("No space left on device")
         save(*inputs)
 
-    monkeypatch.setattr("fracjax._jax.batching._CPU_MEMBERS", 8)
     with monkeypatch.context() as patch:
         patch.setattr(Store, "save", save_once)
         with pytest.raises(OSError, match="No space") as caught:
-            diagram(tmp_path)
-    partial, resumed = caught.value.sweep, diagram(tmp_path)
+            run(tmp_path)
+    partial, resumed = caught.value.sweep, run(tmp_path)
     assert saved == list(range(20))
     assert partial.ok.sum() == 16
-    assert_array_equal(resumed.values.maxima[:16], partial.values.maxima[:16])
-    assert_array_equal(resumed.count[:16], partial.values.count[:16])
-    assert (resumed.count > 0).all()
+    assert_array_equal(resumed.values[:8], partial.values[:8])
+    assert_allclose(resumed.values[:, 1], np.exp(np.linspace(-1, 0, 10)), atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -160,51 +158,39 @@ def test_another_precision_is_refused(stored):
         assert_refused(stored, "precision was float64 and is now float32")
 
 
-LEVELS = dict.fromkeys(["delay", "history", "jump", "when", "measure", "pulse"], 0.5)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", sorted({*LEVELS} - {"measure"}))
+def test_an_edit_to_any_function_of_the_system_shows(monkeypatch, name):
+    def taken():
+        request = prepare(WITH_FUNCTIONS, 0, 4, 0.05, None, fj.measures.Final())
+        return fingerprint(request, read_axes({"y0": [1, 2]}))
+
+    before = taken()
+    monkeypatch.setitem(LEVELS, name, 0.3 if name == "region" else 0.501)
+    assert f"{name} computed other values" in difference(before, taken())
 
 
-def run_with_functions(directory):
-    """Its functions stay the same objects, and read `LEVELS` when they are traced."""
-    return fj.sweep(
-        WITH_FUNCTIONS, {"y0": [1, 2]}, 4, 0.05, measure=SIGNAL, directory=directory
-    )
+@pytest.mark.slow
+def test_an_edit_to_a_measures_function_is_refused(tmp_path, monkeypatch):
+    directory = Path(shutil.copytree(KINDS / "functions", tmp_path / "sweep"))
+    monkeypatch.setitem(LEVELS, "measure", 0.501)
+    assert_refused(directory, "measure computed other", stored_sweeps.functions)
 
 
-SIGNAL = fj.measures.Maxima(lambda y: LEVELS["measure"] * y, transient=3.5)
-WITH_FUNCTIONS = fj.System(
-    lambda t, y, lag, _: jnp.where(abs(t - 1) < 1e-9, LEVELS["pulse"], -lag),
-    y0=1,
-    order=0.9,
-    delay=lambda t: LEVELS["delay"] + t / 10,
-    history=lambda t: jnp.cos(LEVELS["history"] * t),
-    reset=fj.Reset(
-        lambda t, y, _: LEVELS["jump"] + y, when=lambda t, y, _: LEVELS["when"] - y
-    ),
-)
-
-
-@pytest.fixture(scope="module")
-def with_functions(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("functions")
-    run_with_functions(directory)
-    return directory
-
-
-@pytest.mark.parametrize("name", LEVELS)
-def test_an_edit_to_any_function_is_refused(with_functions, monkeypatch, name):
-    monkeypatch.setitem(LEVELS, name, 0.501)
-    message = "other numbers" if name == "pulse" else f"{name} computed other values"
-    assert_refused(with_functions, message, run_with_functions)
-
-
-def test_a_new_directory_gets_the_current_value_of_a_global(tmp_path):
-    level = [0.25]
+@pytest.mark.slow
+def test_a_directory_has_the_current_globals_even_where_no_probe_falls(
+    tmp_path, expected
+):
+    level, pulse = [0.25], [0.5]
 
     def f(t, y, args):
-        return decay(level[0])(t, y, args)
+        return decay(level[0])(t, y, args) + pulse[0] * (abs(t - 1.01) < 1e-9)
 
-    old, level[0] = run(None, f).values, 0.5
-    assert (run(tmp_path, f).values > old + 0.01).all()
+    assert_allclose(run(None, f).values, expected)
+    level[0] = 0.5
+    assert (run(tmp_path, f).values > expected + 0.01).all()
+    pulse[0] = 0.501
+    assert_refused(tmp_path, "other numbers", f=f)
 
 
 @pytest.mark.parametrize(
@@ -223,8 +209,8 @@ def test_an_unreadable_directory_is_refused(stored, name, text, message):
     assert_refused(stored, message)
 
 
-def test_a_chunk_of_another_sweep_is_refused(stored, with_functions):
-    shutil.copy(next(with_functions.glob("chunk-*")), stored)
+def test_a_chunk_of_another_sweep_is_refused(stored):
+    shutil.copy(KINDS / "multi_term" / "chunk-000000000.npz", stored)
     assert_refused(stored, "that another sweep wrote")
 
 

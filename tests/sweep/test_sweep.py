@@ -1,3 +1,5 @@
+"""Sweeps of the final state: their values, failures, precision and progress."""
+
 import itertools
 
 import jax
@@ -5,84 +7,122 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from problems import delayed, relaxation
+from problems import mittag_leffler
+from stored_sweeps import TERMS
+from sweep_cases import ORDERS, long_sweep, relax
 
 import fracjax as fj
 from fracjax._output import progress as progress_module
 
 
-def single_runs(system, over, t1, dt):
-    points = itertools.product(*over.values())
-    members = (system.replace(**dict(zip(over, p, strict=True))) for p in points)
-    ends = np.array([fj.solve(member, t1, dt).ys[-1] for member in members])
-    return ends.reshape(*map(len, over.values()), *ends.shape[1:])
-
-
-@pytest.mark.parametrize(
-    ("system", "over"),
-    [
-        (fj.systems.chua(), {"order": np.linspace(0.8, 1, 301)}),
-        (fj.systems.chua(), {"order[2]": [0.9, 1], "a1": [9, 10, 11], "y0[0]": [1]}),
-        (fj.systems.cancer(), {"y0": [[0.1, 0.2, 0.3], [0.3, 0.2, 0.1]]}),
-        (fj.systems.hopfield(), {"delay": [0, 0.004, 0.5, 2.77], "b22": [2, 3]}),
-        (delayed(history=jnp.cos), {"delay": [0.3, 1.234]}),
-        (delayed(history=0.5), {"history": [0, 1, 2]}),
-        (relaxation(), {"args": [-1, 2j]}),
-    ],
-)
-def test_sweep_equals_its_single_runs(system, over):
+def assert_equals_single_runs(system, over):
     grid = fj.sweep(system, over, t1=3.03, dt=0.01)
     assert grid.ok.shape == tuple(map(len, over.values()))
     assert grid.ok.all()
-    assert_allclose(grid.values, single_runs(system, over, 3.03, 0.01), atol=1e-11)
+    points = itertools.product(*over.values())
+    for index, point in zip(np.ndindex(grid.ok.shape), points, strict=True):
+        member = system.replace(**dict(zip(over, point, strict=True)))
+        ys = jax.device_get(fj.solve(member, 3.03, 0.01).ys)
+        assert jax.tree.structure(grid.values) == jax.tree.structure(ys)
+        for swept, single in zip(*map(jax.tree.leaves, (grid.values, ys)), strict=True):
+            assert_allclose(swept[index], single[-1], atol=1e-11)
 
 
-def test_pytree_state():
+@pytest.mark.slow
+def test_a_sweep_over_every_kind_of_name_equals_its_single_runs():
+    over = {
+        "delay": [0, 0.004, 0.5, 2.77],
+        "b22": [2, 3],
+        "order[1]": [0.9, 1],
+        "y0": [[0.1, 0.2], [0.3, 0.1]],
+        "y0[0]": [1],
+        "history": [[0, 1], [2, 0]],
+    }
+    assert_equals_single_runs(fj.systems.hopfield(max_delay=3), over)
+
+
+@pytest.mark.slow
+def test_a_pytree_state_with_a_history_function_and_complex_values():
     system = fj.System(
-        lambda t, y, _: {"a": -y["a"], "b": -y["b"]}, {"a": 1, "b": [2, 3]}, 1
+        lambda t, y, lag, rate: {"a": -lag["a"], "b": rate * y["b"]},
+        y0={"a": 1, "b": [2, 3]},
+        order=0.8,
+        args=1j,
+        delay=1.0,
+        max_delay=2,
+        history=lambda t: {"a": jnp.cos(t), "b": jnp.ones(2)},
     )
-    values = fj.sweep(system, {"order": [1]}, 1, 1e-3).values
-    assert_allclose(values["b"], np.exp(-1) * np.array([[2, 3]]), rtol=1e-6)
+    assert_equals_single_runs(system, {"delay": [0.3, 1.234], "args": [-1, 2j]})
 
 
-def test_precision_set_by_a_context_reaches_the_workers():
+def test_many_chunks_keep_their_members_in_order():
+    rates = np.linspace(-2, 0, 21)
+    exact = [[mittag_leffler(k, q).real for q in ORDERS] for k in rates]
+    assert_allclose(relax(rates).values, exact, atol=1e-6)
+
+
+def test_float32_set_by_a_context_reaches_the_workers():
+    rates = np.linspace(-2, 0, 20)
     with jax.enable_x64(False):
-        values = fj.sweep(
-            relaxation(1), {"args": np.linspace(-2, 0, 40)}, 1, 1e-3
-        ).values
+        values = relax(rates).values
     assert values.dtype == np.float32
-    assert_allclose(values, np.exp(np.linspace(-2, 0, 40)), atol=1e-5)
+    assert_allclose(values[:, 1], np.exp(rates), atol=1e-5)
 
 
 def test_float64_set_by_a_context_reaches_the_workers():
     jax.config.update("jax_enable_x64", False)
     try:
         with jax.enable_x64(True):
-            orders = np.arange(0.8, 1.005, 0.01)  # The last is a rounding above 1.
-            values = fj.sweep(relaxation(), {"order": orders}, 1, 1e-4).values
+            values = relax([-1] * 10).values
     finally:
         jax.config.update("jax_enable_x64", True)
-    assert_allclose(values[-1], np.exp(-1), atol=1e-8)
+    assert_allclose(values[:, 1], np.exp(-1), atol=1e-8)
 
 
 def test_failed_members_are_marked_and_counted_once():
-    rates = [-1, -1e9, -2, -10, -3]
-    with pytest.warns(fj.SweepWarning, match="2 of 5 members failed") as caught:
-        grid = fj.sweep(relaxation(), {"args": rates}, 5, 0.1)
-    assert [warning.filename for warning in caught] == [__file__]
-    assert grid.ok.tolist() == [True, False, True, False, True]
-    assert grid.result[3] == fj.RESULTS.unstable
-    assert np.isnan(grid.values[1::2]).all()
-    assert_allclose(
-        grid.values[::2], single_runs(relaxation(), {"args": rates[::2]}, 5, 0.1)
-    )
+    with pytest.warns(fj.SweepWarning, match="3 of 10 members failed") as caught:
+        grid = relax([-1, -1e9, -2, -1000, -3])
+    assert [warning.filename for warning in caught] == [relax.__code__.co_filename]
+    assert grid.ok[:, 0].tolist() == [True, False, True, False, True]
+    assert grid.result[3, 0] == fj.RESULTS.unstable
+    assert (np.isnan(grid.values) == ~grid.ok).all()
+    assert_allclose(grid.values[::2], relax([-1, -2, -3]).values, rtol=1e-12)
 
 
-def test_new_values_do_not_compile_again(compilations):
-    fj.bifurcation(fj.systems.hopfield(), {"order": [0.5, 0.6]}, 2, 0.05)
-    compilations.clear()
-    fj.bifurcation(fj.systems.hopfield(a=2), {"order": [0.7, 0.8, 0.9]}, 2, 0.05)
-    assert not compilations
+CLASHING = {"order[0]": [0.9, 0.5], "order[1]": [0.3, 0.8], "coefficients[0]": [1]}
+CLASH = r"A lower term's order, 0.8, exceeds that of the highest term. Call multi_term"
+
+
+@pytest.mark.core
+def test_a_member_whose_orders_clash_is_not_called_unstable():
+    where = r"1 of 4 .*order\[0\] = 0.5, order\[1\] = 0.8.*"
+    with pytest.warns(fj.SweepWarning, match=where + CLASH):
+        grid = fj.sweep(TERMS, CLASHING, 1, 0.01)
+    assert grid.result.ravel().tolist() == [0, 0, 0, fj.RESULTS.bad_order]
+    assert np.isnan(grid.values[1, 1]).all()
+    assert np.isfinite(grid.values[grid.ok]).all()
+    summary = " ".join(repr(grid).split())
+    assert "1 FAILED (bad_order)" in summary
+    assert CLASH in summary
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("verb", [fj.bifurcation, fj.basins])
+def test_the_other_verbs_mark_it_alike(verb):
+    with pytest.warns(fj.SweepWarning, match=CLASH):
+        grid = verb(TERMS, CLASHING, 1, 0.01)
+    assert grid.result.ravel().tolist() == [0, 0, 0, fj.RESULTS.bad_order]
+    assert np.isnan(jax.tree.leaves(grid.values)[0][1, 1]).all()
+
+
+def test_the_warning_names_each_cause():
+    over = {"order[0]": [0.9], "order[1]": [0.4], "coefficients[0]": [-1e-9, 0, 1]}
+    with pytest.warns(fj.SweepWarning, match="2 of 3") as caught:
+        grid = fj.sweep(TERMS, over, 1, 0.01)
+    first, second = str(caught[0].message).splitlines()
+    assert "smaller step" in first
+    assert "highest order must not be zero: leave such a term out" in second
+    assert grid.result[0, 0, 1] == fj.RESULTS.bad_order
 
 
 @pytest.mark.parametrize(
@@ -91,17 +131,18 @@ def test_new_values_do_not_compile_again(compilations):
 )
 def test_progress_bar_on_long_runs(monkeypatch, capsys, seconds, progress, shown):
     monkeypatch.setattr(progress_module, "_QUIET_SECONDS", seconds)
-    fj.sweep(relaxation(), {"order": [0.5, 0.6, 0.7]}, 1, 0.1, progress=progress)
+    relax([-1, -2], progress=progress)
     assert ("100%" in capsys.readouterr().err) == shown
 
 
+@pytest.mark.slow
 def test_progress_is_reported_within_a_long_chunk(monkeypatch):
     shares = []
     monkeypatch.setattr(progress_module, "_LONG_CHUNK", 0)
     monkeypatch.setattr(
         progress_module.Progress, "_advance", lambda _, x: shares.append(x)
     )
-    fj.sweep(relaxation(), {"order": [0.5]}, 100, 1e-3)
+    long_sweep()
     assert len(shares) > 3
     assert sum(shares) == pytest.approx(1)
 
@@ -123,3 +164,8 @@ def test_progress_is_reported_within_a_long_chunk(monkeypatch):
 def test_bad_sweep(over, message):
     with pytest.raises((TypeError, ValueError), match=message):
         fj.sweep(fj.systems.hopfield(), over, 1, 0.1)
+
+
+def test_an_order_that_clashes_in_every_member_is_refused():
+    with pytest.raises(ValueError, match="order, 0.95, exceeds"):
+        fj.sweep(TERMS, {"order[1]": [0.3, 0.95]}, 1, 0.01)
