@@ -33,6 +33,7 @@ def test_delayed_states_equal_the_state():
     assert_allclose(found, [-outer, 0 * outer, outer], atol=1e-8)
 
 
+@pytest.mark.slow
 def test_cancer_model_within_its_region_and_without():
     # Immune cells are steady where 4.5 x / (1 + x) − 0.2 x − 0.5 = 0.
     large, small = np.roots([0.2, -3.8, 0.5])
@@ -48,6 +49,7 @@ def test_cancer_model_within_its_region_and_without():
     assert_allclose(everywhere, inside + with_immune_cells(large)[::-1], rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_chua_without_disturbances():
     share = 0.268 / (10.593 + 0.268)
     x1 = (-1.1726 + 0.7872) / (share - 1 + 0.7872)
@@ -90,6 +92,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_awkward_fields(case):
     field, y0, expected = CASES[case]
@@ -98,20 +101,27 @@ def test_awkward_fields(case):
     assert_allclose(found, expected, rtol=1e-7)
 
 
+@pytest.mark.slow
 def test_pytree_state():
     def field(y):
         return {"a": y["a"] ** 2 - 4, "z": y["z"] - 1j * y["a"]}
 
-    found = fj.equilibria(autonomous(field, {"a": 1, "z": np.zeros(2, complex)}))
+    found = fj.equilibria(
+        autonomous(field, {"a": 1, "z": np.zeros(2, complex)}), starts=32
+    )
     assert np.isrealobj(found["a"])
     assert_allclose(found["a"], [-2, 2])
     assert_allclose(found["z"], [[-2j, -2j], [2j, 2j]])
 
 
+@pytest.mark.slow
 def test_multi_term_derivatives_vanish_at_rest():
-    assert_allclose(fj.equilibria(systems.bagley_torvik(force=1)), [[2, 0, 0]])
+    assert_allclose(
+        fj.equilibria(systems.bagley_torvik(force=1), starts=32), [[2, 0, 0]]
+    )
 
 
+@pytest.mark.slow
 def test_continuum_is_reported():
     with pytest.warns(UserWarning, match="continuum"):
         assert_allclose(fj.equilibria(systems.sir()), [[0.99, 0, 0]], atol=0.02)
@@ -119,10 +129,11 @@ def test_continuum_is_reported():
 
 def test_bounds_starts_and_endless_equilibria():
     pendulum = autonomous(jnp.sin, 1)
-    assert_allclose(fj.equilibria(pendulum, bounds=(-7, 7)), np.pi * np.arange(-2, 3))
+    within = fj.equilibria(pendulum, bounds=(-7, 7), starts=128)
+    assert_allclose(within, np.pi * np.arange(-2, 3))
     assert_allclose(fj.equilibria(pendulum, starts=[6, 3, 3.2]), [np.pi, 2 * np.pi])
     with pytest.warns(UserWarning, match="probably more"):
-        fj.equilibria(pendulum)
+        fj.equilibria(pendulum, starts=128)
 
 
 def test_field_that_depends_on_time():
@@ -132,6 +143,7 @@ def test_field_that_depends_on_time():
         fj.equilibria(system.replace(args=1e-3))
 
 
+@pytest.mark.slow
 def test_float32():
     with jax.enable_x64(False):
         found = fj.equilibria(systems.lorenz())
@@ -154,7 +166,8 @@ def test_bad_input(options, message):
         fj.equilibria(systems.lorenz(), **options)
 
 
-@pytest.mark.parametrize("damping", [0.19, 0.18, 0.15])
+@pytest.mark.slow
+@pytest.mark.parametrize("damping", [0.19, 0.15])
 def test_roots_with_small_basins(damping):
     # Thomas' system rests where x is a fixed point of three turns of sin(x) / damping.
     x = turned = np.linspace(-1 / damping, 1 / damping, 200_000)

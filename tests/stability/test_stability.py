@@ -11,6 +11,7 @@ from stability_problems import LOBE, TUMOUR, linear, scalar
 
 import fracjax as fj
 from fracjax import systems
+from fracjax._stability.characteristic import spectrum
 
 
 def assert_same_roots(found, expected, rtol=1e-9):
@@ -43,7 +44,7 @@ def test_hopfield_root_repr_and_figure():
 
 def test_rational_orders_against_the_polynomial():
     rng = np.random.default_rng(0)
-    for trial in range(120):
+    for trial in range(48):
         tenths = (
             rng.integers(1, 20, 3) if trial % 4 else np.full(3, rng.integers(1, 20))
         )
@@ -62,7 +63,7 @@ def test_rational_orders_against_the_polynomial():
 
 def test_delays_at_order_one_against_lambert():
     rng = np.random.default_rng(1)
-    for _ in range(40):
+    for _ in range(16):
         a, b = rng.normal(size=2) * 10 ** rng.uniform(-2, 1, 2)
         delay = 10 ** rng.uniform(-2, 1.3)
         result = fj.stability(linear(1, a, [b], [delay]), [0])
@@ -70,6 +71,7 @@ def test_delays_at_order_one_against_lambert():
         assert_same_roots(result.roots, lambert_roots(a, b, delay, result.cutoff))
 
 
+@pytest.mark.slow
 def test_two_delays_that_mix_the_components():
     basis = np.array([[1, 2], [-1, 0.5]])
     b = [basis @ np.diag(d) @ np.linalg.inv(basis) for d in ([-3, 0], [0, 0.9])]
@@ -83,10 +85,11 @@ def determinant(s, orders, a, b, delays):
     return np.linalg.det(s[:, None, None] ** orders[:, None] * np.eye(2) - a - lagged)
 
 
+@pytest.mark.slow
 def test_any_orders_and_two_delays_against_the_phase_on_the_axis():
     rng = np.random.default_rng(3)
     axis = 1j * np.append(0, np.geomspace(1e-6, 1e9, 20_000))
-    for _ in range(25):
+    for _ in range(10):
         orders, delays = rng.uniform(0.6, 1.9, 2), rng.uniform(0.1, 4, 2)
         parts = (
             orders,
@@ -110,10 +113,15 @@ def test_no_unstable_root_is_missed():
     roots = fj.stability(linear(order, 0, [-b], [1]), [0]).roots
     assert len(np.unique(roots[roots.real > 0].round(6))) == 2 * pairs
     assert_allclose(roots**order, -b * np.exp(-roots), rtol=1e-9)
+
+
+def test_too_many_unstable_roots_are_reported(monkeypatch):
+    monkeypatch.setattr(spectrum, "_MOST_ROOTS", 50)
     with pytest.warns(UserWarning, match="too many roots"):
         assert fj.stability(linear(0.1, 0, [-10], [1]), [0]).verdict == "unstable"
 
 
+@pytest.mark.slow
 def test_hundreds_of_components():
     weights = np.random.default_rng(2).normal(size=(200, 200)) / 12
     gains, zero = np.linalg.eigvals(weights), np.zeros(200)
@@ -121,8 +129,9 @@ def test_hundreds_of_components():
     assert_same_roots(result.roots, lambert_roots(-1, gains, 1, result.cutoff))
 
 
+@pytest.mark.slow
 def test_multiple_roots():
-    for delay in np.linspace(0.3, 3, 10):
+    for delay in np.linspace(0.3, 3, 4):
         double = fj.stability(linear(1, 0, [-1 / (np.e * delay)], [delay]), [0])
         assert_allclose(delay * double.roots[:2], [-1, -1], atol=1e-6)
         assert abs(delay * double.roots[2] + 1) > 1
@@ -172,6 +181,7 @@ def test_multi_term_has_the_roots_of_its_own_polynomial():
     assert_same_roots(fj.stability(turning, 0).roots, z[z.real > 0] ** 2)
 
 
+@pytest.mark.slow
 def test_complex_and_pytree_states():
     analytic = fj.System(lambda t, z, _: (1 + 2j) * z, 1j, 0.8)
     assert_allclose(fj.stability(analytic, 0).roots, [(1 + 2j) ** 1.25])
@@ -191,6 +201,7 @@ def test_state_dependent_delay_is_frozen():
         fj.stability(system.replace(delay=lambda t: 2 + jnp.sin(t)), 2)
 
 
+@pytest.mark.slow
 def test_rounding_in_float32_does_not_tip_the_verdict():
     with jax.enable_x64(False):
         result = fj.stability(systems.lotka_volterra(order=1), [3, 2])

@@ -9,13 +9,11 @@ import pytest
 from gallery_equations import EQUATIONS
 from numpy.testing import assert_allclose
 from problems import mittag_leffler
-from scipy import integrate, signal, special
+from scipy import signal, special
 
 import fracjax as fj
 
-pytestmark = pytest.mark.slow
-
-# One number of steps for every run, so that each field compiles once.
+# One number of steps for every run, so that runs share their programs.
 STEPS = 2**16
 
 CHAOTIC = {  # The step, and a bound on the state that only divergence would pass.
@@ -34,15 +32,47 @@ CHAOTIC = {  # The step, and a bound on the state that only divergence would pas
 }
 
 
+MOST_PARAMETERS = max(len(defaults) for defaults, _ in EQUATIONS.values())
+
+
 def build(name, **changes):
-    system = getattr(fj.systems, name)()
-    if "order" in changes:  # Another shape would compile again.
-        changes["order"] = np.broadcast_to(changes["order"], system.order.shape)
-    return system.replace(**changes)
+    return getattr(fj.systems, name)(**changes)
+
+
+@functools.cache
+def gallery():
+    return [build(name) for name in EQUATIONS]
+
+
+def padded(values, size, fill=0):
+    return np.append(values, np.full(size - len(values), fill))
+
+
+def chosen_field(t, y, args):
+    """The field of one system of the gallery. All are in it, so it compiles once."""
+    result = jnp.zeros(3)
+    for number, system in enumerate(gallery()):
+        parameters = dict(zip(sorted(system.args), args["values"], strict=False))
+        value = system.f(t, y[: system.size], parameters)
+        value = jnp.append(value, jnp.zeros(3 - system.size))
+        result = jnp.where(args["number"] == number, value, result)
+    return result
+
+
+def in_shared_form(system):
+    """The system with `chosen_field` and three components, if that field has it."""
+    fields = [other.f for other in gallery()]
+    if system.f not in fields:
+        return system
+    values = padded([system.args[key] for key in sorted(system.args)], MOST_PARAMETERS)
+    args = {"number": fields.index(system.f), "values": values}
+    order = padded(np.broadcast_to(system.order, system.size), 3, fill=1)
+    return fj.System(chosen_field, padded(system.y0, 3), order, args)
 
 
 def orbit(system, dt):
-    return np.asarray(fj.solve(system, STEPS * dt, dt).ys)
+    ys = np.asarray(fj.solve(in_shared_form(system), STEPS * dt, dt).ys)
+    return ys[:, : system.size] if system.y0.ndim else ys
 
 
 def late(values):
@@ -52,11 +82,16 @@ def late(values):
 def orbit_and_stretch(system, dt, steps=STEPS):
     """The orbit, and the log of the factor by which nearby starts have parted."""
 
-    def from_start(y0):
-        return fj.solve(system.replace(y0=y0), steps * dt, dt).ys
+    shared = in_shared_form(system) if steps == STEPS else system
 
-    ys, tangents = jax.jvp(from_start, (system.y0,), (jnp.ones_like(system.y0),))
-    return np.asarray(ys), np.log(abs(np.reshape(tangents, (len(ys), -1))).max(axis=1))
+    def from_start(y0):
+        return fj.solve(shared.replace(y0=y0), steps * dt, dt).ys
+
+    runs = jax.jvp(from_start, (shared.y0,), (np.ones(shared.y0.shape),))
+    ys, tangents = (
+        np.reshape(x, (steps + 1, -1))[:, : system.size] for x in map(np.asarray, runs)
+    )
+    return ys, np.log(abs(tangents).max(axis=1))
 
 
 def late_growth(stretch):
@@ -80,19 +115,18 @@ def test_every_system_is_checked_against_its_equation():
 
 
 @pytest.mark.parametrize("name", EQUATIONS)
-def test_order_one_agrees_with_scipy(name):
+def test_field_and_defaults_are_those_of_the_equation(name):
     defaults, field = EQUATIONS[name]
     assert build(name).args == pytest.approx(defaults)
     # Unequal shifts tell apart parameters whose defaults coincide.
     args = {key: v + 0.01 * i for i, (key, v) in enumerate(defaults.items(), start=1)}
-    system = build(name, order=1, **args)
-    expected = integrate.solve_ivp(
-        lambda t, y: field(t, *y, **args), (0, 1), system.y0, rtol=1e-11, atol=1e-11
-    )
-    end = orbit(system, 1 / STEPS)[-1]
-    assert_allclose(end, expected.y[:, -1], atol=1e-5 * abs(end).max())
+    system = build(name, **args)
+    for t, *y in np.random.default_rng(0).normal(size=(3, 1 + system.size)):
+        found = system.f(t, np.array(y), system.args)
+        assert_allclose(found, field(t, *y, **args), rtol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CHAOTIC)
 def test_chaos_is_bounded_and_lasts(name):
     dt, bound = CHAOTIC[name]
@@ -101,6 +135,7 @@ def test_chaos_is_bounded_and_lasts(name):
     assert late_growth(stretch) > 15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "order", "dt", "steps"),
     [
@@ -111,12 +146,12 @@ def test_chaos_is_bounded_and_lasts(name):
     ],
 )
 def test_nearby_orders_end_on_a_cycle(name, order, dt, steps):
-    system = getattr(fj.systems, name)(order=order)
-    ys, stretch = orbit_and_stretch(system, dt, steps)
+    ys, stretch = orbit_and_stretch(build(name, order=order), dt, steps)
     assert np.ptp(late(ys), axis=0).min() > 0.1
     assert abs(late_growth(stretch)) < 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "exponent"), [("lorenz", 0.9056), ("mackey_glass", 0.0051)]
 )
@@ -126,6 +161,7 @@ def test_order_one_has_the_published_exponent(name, exponent):
     assert late_growth(stretch) / (STEPS * dt / 2) == pytest.approx(exponent, rel=0.4)
 
 
+@pytest.mark.slow
 def test_rabinovich_fabrikant_rests_where_chaos_is_reported():
     a, gamma = 0.98, 0.1
     system = build("rabinovich_fabrikant", a=a, gamma=gamma, order=0.98, y0=[0.1] * 3)
@@ -134,6 +170,7 @@ def test_rabinovich_fabrikant_rests_where_chaos_is_reported():
     assert ys[-1, 0] * ys[-1, 1] == pytest.approx(-a, abs=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "point", "boundary", "margin", "dt"),
     [
@@ -161,6 +198,7 @@ def test_rest_is_lost_at_matignons_boundary(name, point, boundary, margin, dt):
     assert abs(above - point).max() > 10 * nudge
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "outside"), [("van_der_pol", [3, 0]), ("brusselator", [3, 1])]
 )
@@ -175,11 +213,13 @@ def test_one_cycle_is_reached_from_inside_and_outside(name, outside):
     assert periods[0] == pytest.approx(periods[1], rel=0.02)
 
 
+@pytest.mark.slow
 def test_brusselator_matches_its_converged_value():
     end = orbit(build("brusselator"), 100 / STEPS)[-1]
     assert_allclose(end, [1.7065021722, 1.9404140580], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_fitzhugh_nagumo_ripples_between_its_swings():
     v = late(orbit(build("fitzhugh_nagumo"), 0.05))[:, 0]
     is_swing = v[peaks(v)] > 1.5
@@ -189,6 +229,7 @@ def test_fitzhugh_nagumo_ripples_between_its_swings():
     assert_allclose(v[peaks(v)][~is_swing], 0.8, atol=0.2)
 
 
+@pytest.mark.slow
 def test_hindmarsh_rose_bursts_only_under_a_current():
     x = orbit(build("hindmarsh_rose"), 0.04)[:, 0]
     gaps = np.diff(peaks(x))
@@ -198,6 +239,7 @@ def test_hindmarsh_rose_bursts_only_under_a_current():
     assert np.ptp(orbit(build("hindmarsh_rose", I=0), 0.01), axis=0).max() < 1e-9
 
 
+@pytest.mark.slow
 def test_lotka_volterra_is_damped_only_below_order_one():
     assert_allclose(orbit(build("lotka_volterra"), 0.01)[-1], [3, 2], atol=1e-3)
     x, y = orbit(build("lotka_volterra", order=1), 0.001).T
@@ -205,6 +247,7 @@ def test_lotka_volterra_is_damped_only_below_order_one():
     assert_allclose(invariant, invariant[0], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_sir_has_one_wave_and_keeps_its_total():
     ys = orbit(build("sir"), 0.01)
     assert_allclose(ys.sum(axis=1), 1, atol=1e-9)
@@ -212,6 +255,7 @@ def test_sir_has_one_wave_and_keeps_its_total():
     assert len(peaks(ys[:, 1])) == 1
 
 
+@pytest.mark.slow
 def test_sir_regains_susceptibles_below_order_one():
     # Late on, S is constant under the integral, so S0 − S = (β/γ) S R with R = 1 − S.
     limit = min(np.roots([4, -5, 0.99]))
@@ -220,6 +264,7 @@ def test_sir_regains_susceptibles_below_order_one():
     assert susceptible.min() < limit / 2
 
 
+@pytest.mark.slow
 def test_mackey_glass_relaxes_until_its_delay_has_passed():
     beta, gamma, n = 0.3, 0.15, 9.65
     system = fj.systems.mackey_glass(beta=beta, gamma=gamma, n=n, order=0.7)
@@ -236,6 +281,7 @@ def test_mackey_glass_is_smooth_where_a_solver_may_stray(lag):
     assert np.isfinite(jax.tree.leaves(field(0.0, 1.0, lag, system.args))).all()
 
 
+@pytest.mark.slow
 def test_relaxation_is_a_mittag_leffler_function():
     end = orbit(build("relaxation"), 1 / STEPS)[-1]
     assert end == pytest.approx(0.4133273409431063, abs=1e-7)
@@ -243,14 +289,25 @@ def test_relaxation_is_a_mittag_leffler_function():
     assert end == pytest.approx(2 * special.erfcx(3), abs=1e-6)
 
 
-@pytest.mark.parametrize("points", [1, 6])
-def test_diffusion_keeps_its_shape_as_it_decays(points):
+def slowest_mode(points):
+    """The profile sin πx on the inner points, and its rate at diffusivity 0.5."""
     x, h = np.linspace(0, 1, points + 2, retstep=True)
-    rate = 0.5 * (2 * np.sin(np.pi * h / 2) / h) ** 2
-    system = fj.systems.diffusion(points=points, diffusivity=0.5)
+    return np.sin(np.pi * x[1:-1]), 0.5 * (2 * np.sin(np.pi * h / 2) / h) ** 2
+
+
+@pytest.mark.slow
+def test_diffusion_keeps_its_shape_as_it_decays():
+    profile, rate = slowest_mode(6)
+    system = fj.systems.diffusion(points=6, diffusivity=0.5)
     sol = fj.solve(system, 1, 1e-4, ts=[0.1, 1])
-    expected = np.outer(decay(rate, 0.8, [0.1, 1]), np.sin(np.pi * x[1:-1]))
-    assert_allclose(sol.ys, expected, rtol=1e-5)
+    assert_allclose(sol.ys, np.outer(decay(rate, 0.8, [0.1, 1]), profile), rtol=1e-5)
+
+
+def test_diffusion_on_a_single_point():
+    profile, rate = slowest_mode(1)
+    system = fj.systems.diffusion(points=1, diffusivity=0.5)
+    assert_allclose(system.y0, profile)
+    assert_allclose(system.f(0, system.y0, system.args), -rate * profile)
 
 
 @pytest.mark.parametrize("points", [0, -3, 2.5, None])

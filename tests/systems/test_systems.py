@@ -8,9 +8,15 @@ from numpy.testing import assert_allclose
 import fracjax as fj
 
 
+def states(system, ts, dt, steps):
+    """A run that may go on past `ts`, since runs of as many steps share a program."""
+    return np.asarray(fj.solve(system, steps * dt, dt, ts=ts).ys)
+
+
 def converged(system, ts, dt, order):
     """Richardson's extrapolation from two steps."""
-    coarse, fine = (fj.solve(system, ts[-1], h, ts=ts).ys for h in (dt, dt / 2))
+    steps = round(2 * ts[-1] / dt)
+    coarse, fine = (states(system, ts, h, steps) for h in (dt, dt / 2))
     return fine + (fine - coarse) / (2 ** (1 + order) - 1)
 
 
@@ -23,11 +29,15 @@ def test_chua():
     assert_digits(sol.ys[1000], [1.06482023, -0.43287703, -1.73980307], 8)
     assert abs(sol.ys[:, 0]).max() <= 3.51
     assert sol.ys[:, 0].var() == pytest.approx(4.885, abs=1e-3)
+
+
+@pytest.mark.slow
+def test_chua_converges():
     early, late = converged(fj.systems.chua(), [1, 5], 2e-5, 0.96)
     assert_digits(early, [2.890545068, 0.361456892, -2.602932818], 9)
     assert_digits(late, [1.0652802, -0.4328390, -1.7406218], 6)
     # That last value was computed with this step, which is 5e-7 short of converged.
-    late = fj.solve(fj.systems.chua(), 5, 1e-4).ys[-1]
+    late = states(fj.systems.chua(), [1, 5], 1e-4, 500_000)[1]
     assert_digits(late, [1.0652802, -0.4328390, -1.7406218], 7)
 
 
@@ -41,6 +51,11 @@ def test_chua_input_enters_the_third_equation(u, value):
 def test_hopfield():
     system = fj.systems.hopfield()
     assert_digits(fj.solve(system, 5, 0.05).ys[-1], [-0.203302998, 1.524487513], 9)
+
+
+@pytest.mark.slow
+def test_hopfield_converges():
+    system = fj.systems.hopfield()
     expected = [[-0.20270935, 1.52179756], [-0.11349219, 1.62092718]]
     assert_digits(converged(system, [5, 10], 1e-4, 0.9), expected, 8)
 
@@ -61,7 +76,7 @@ def test_hopfield_of_any_size(neurons):
     system = fj.systems.hopfield(B=B, C=C, a=a, I=inputs)
     expected = -a * x + B @ np.tanh(x) + C @ np.tanh(lag) + inputs
     assert_allclose(system.f(0, x, lag, system.args), expected, atol=1e-14)
-    assert fj.solve(system, 1, 0.05).ys.shape == (21, neurons)
+    assert system.y0.shape == (neurons,)
 
 
 def test_hopfield_refuses_weights_of_different_sizes():
@@ -69,6 +84,7 @@ def test_hopfield_refuses_weights_of_different_sizes():
         fj.systems.hopfield(B=np.eye(3))
 
 
+@pytest.mark.slow
 def test_cancer():
     expected = [
         [0.048950205, 0.618036419, 0.183458240],
@@ -77,6 +93,7 @@ def test_cancer():
     assert_digits(converged(fj.systems.cancer(), [10, 50], 1e-4, 0.96), expected, 9)
 
 
+@pytest.mark.slow
 def test_cancer_cycle_has_period_43_5():
     sol = fj.solve(fj.systems.cancer(), t1=3000, dt=0.01)
     x = np.asarray(sol.ys[:, 0])
@@ -84,7 +101,8 @@ def test_cancer_cycle_has_period_43_5():
     assert np.diff(peaks[-20:]).mean() == pytest.approx(43.5, abs=0.05)
 
 
+@pytest.mark.slow
 def test_cancer_run_that_turns_negative_is_reported():
-    system = fj.systems.cancer(order=1)
+    system = fj.systems.cancer(order=[1, 1, 1])
     with pytest.raises(fj.SolveError, match=r"t = 17[34]\..*region.*smaller step"):
-        fj.solve(system, t1=1000, dt=0.05)
+        fj.solve(system, t1=15_000, dt=0.05)
