@@ -1,10 +1,14 @@
 """Neural models of fractional systems, as Equinox modules, and their training."""
 
-from ._activations import ProportionalCaputoSigmoid, RLFSigmoid
 from ._mlp import FractionalMLP
 from ._neural_fde import NeuralFDE
 from ._observer.model import NARXObserver
-from ._sigmoids import proportional_caputo_sigmoid, rlf_sigmoid
+from ._sigmoids import (
+    ProportionalCaputoSigmoid,
+    RLFSigmoid,
+    proportional_caputo_sigmoid,
+    rlf_sigmoid,
+)
 from ._train import train
 from ._training import Training, TrainingError, TrainingWarning
 

@@ -136,9 +136,10 @@ def _try_loss(inputs: tuple[ModelLoss, PyTree[Array], int]) -> PyTree[Array]:
     """Call the user's functions as training will."""
     objective, data, batch_size = inputs
     model, batch = objective.model, jax.tree.map(lambda x: x[:batch_size], data)
-    # A model of fracjax's can call its user's functions without tracing a whole solve.
-    is_ours = is_from_library(objective.loss) and is_from_library(type(model))
-    if is_ours and hasattr(model, "_try_functions"):
+    solver = getattr(model, "solver", None)
+    code = [objective.loss, type(model)] + ([] if solver is None else [type(solver)])
+    # The loss of a library's model takes a second to trace, nearly all in its solve.
+    if hasattr(model, "_try_functions") and all(map(is_from_library, code)):
         return model._try_functions(batch)
     return objective.loss(model, batch)
 

@@ -1,7 +1,6 @@
 """What users pass to models and to training: data, counts and keys."""
 
 import textwrap
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -12,7 +11,7 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 from .._input.arrays import as_inexact, describe, is_scalar
 
 
-def read_data(name: str, data: Any) -> PyTree[Array]:
+def read_data(name: str, data: PyTree) -> PyTree[Array]:
     """A PyTree of arrays, in which a list of numbers is one array."""
     data = jax.tree.map(lambda x: _as_array(name, x), data, is_leaf=_is_list_of_numbers)
     lengths = {leaf.shape[:1] for leaf in jax.tree.leaves(data)}
@@ -25,28 +24,17 @@ def read_data(name: str, data: Any) -> PyTree[Array]:
     return data
 
 
-def with_columns_of(data: Any, other: Any) -> Any:
-    """`other`, with the columns of its data frames in the order that `data` has."""
-    orders = [list(x.columns) for x in jax.tree.leaves(data) if hasattr(x, "columns")]
-
-    def ordered(leaf: Any) -> Any:
-        own = list(getattr(leaf, "columns", ()))
-        alike = [order for order in orders if set(order) == set(own)]
-        return leaf[alike[0]] if alike and own not in alike else leaf
-
-    return jax.tree.map(ordered, other) if orders else other
-
-
-def outline(data: Any) -> str:
+def outline(data: PyTree) -> str:
     """The shapes in the data, kept short where it is a long list of arrays."""
     return textwrap.shorten(describe(data), 120)
 
 
 def sample_count(data: PyTree[Array]) -> int:
+    """The length of the leading axis that the arrays share."""
     return len(jax.tree.leaves(data)[0])
 
 
-def read_key(key: Any) -> PRNGKeyArray:
+def read_key(key: PRNGKeyArray) -> PRNGKeyArray:
     """Refuse a seed in place of a key, which is the usual slip."""
     if not eqx.is_array(key) or (
         key.ndim == 0 and jnp.issubdtype(key.dtype, np.number)
@@ -57,7 +45,7 @@ def read_key(key: Any) -> PRNGKeyArray:
     return key
 
 
-def _as_array(name: str, leaf: Any) -> Array:
+def _as_array(name: str, leaf: PyTree) -> Array:
     # Whole numbers stay whole, since they may be labels or indices.
     whole = eqx.is_array(leaf) and np.dtype(leaf.dtype).kind in "biu"
     if whole and not np.ma.is_masked(leaf):
@@ -68,5 +56,5 @@ def _as_array(name: str, leaf: Any) -> Array:
     return as_inexact(name, leaf)
 
 
-def _is_list_of_numbers(node: Any) -> bool:
+def _is_list_of_numbers(node: PyTree) -> bool:
     return isinstance(node, list) and all(map(is_scalar, jax.tree.leaves(node)))

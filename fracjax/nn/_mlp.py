@@ -2,11 +2,11 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy.typing as npt
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
@@ -14,8 +14,10 @@ from .._input.arrays import as_real, is_scalar
 from .._input.checks import read_count
 from .._input.functions import check_signature
 from .._jax.platform import full_precision
-from ._activations import RLFSigmoid
 from ._inputs import outline, read_key
+from ._sigmoids import RLFSigmoid
+
+Activation = Callable[[Array], Array]
 
 
 class FractionalMLP(eqx.Module):
@@ -30,11 +32,21 @@ class FractionalMLP(eqx.Module):
         activation: any elementwise function or module. Defaults to `RLFSigmoid(0.3)`.
             Each layer has its own copy of a module, and so learns its own order.
         key: seeds the weights.
+
+    Example:
+        ```pycon
+        >>> network = fj.nn.FractionalMLP(3, 1, hidden=[4], key=jax.random.key(0))
+        >>> [weight.shape for weight in network.weights]
+        [(3, 4), (4, 1)]
+        >>> network(np.ones((5, 3))).shape
+        (5, 1)
+
+        ```
     """
 
     weights: tuple[Float[Array, "inputs outputs"], ...]
     biases: tuple[Float[Array, " outputs"], ...]
-    activations: tuple[Callable[[Array], Array], ...]
+    activations: tuple[Activation, ...]
 
     def __init__(
         self,
@@ -42,7 +54,7 @@ class FractionalMLP(eqx.Module):
         out_size: int,
         hidden: Sequence[int] = (16, 16),
         *,
-        activation: Callable[[Array], Array] | None = None,
+        activation: Activation | None = None,
         key: PRNGKeyArray,
     ):
         widths = [hidden] if is_scalar(hidden) else hidden
@@ -57,28 +69,45 @@ class FractionalMLP(eqx.Module):
         self.biases = tuple(jnp.zeros(size) for size in sizes[1:])
         self.activations = (_read_activation(activation),) * len(widths)
 
-    def __call__(self, x: Any, *, key: Any = None) -> Float[Array, "*batch out_size"]:
-        """The outputs for `x` of shape (..., in_size). `key` is unused."""
-        x, in_size = as_real("x", x), len(self.weights[0])
+    def __call__(
+        self, x: npt.ArrayLike, *, key: PRNGKeyArray | None = None
+    ) -> Float[Array, "*batch out_size"]:
+        """Apply the network.
+
+        Args:
+            x: inputs, of shape (..., in_size).
+            key: unused. `equinox.nn.Sequential` passes one to every layer.
+
+        Returns:
+            The outputs, of shape (..., out_size).
+        """
+        y, in_size = as_real("x", x), len(self.weights[0])
         if self.weights[0].ndim > 2:
             raise ValueError(
                 "This model holds a batch of networks. Pick one with "
                 "jax.tree.map(lambda x: x[i], model), or call it under jax.vmap."
             )
-        if x.shape[-1:] != (in_size,):
+        if y.shape[-1:] != (in_size,):
             raise ValueError(
-                f"The input has shape {x.shape}, but the network has in_size={in_size}"
+                f"The input has shape {y.shape}, but the network has in_size={in_size}"
                 f". Give an array of shape (..., {in_size})."
             )
         layers = itertools.zip_longest(self.weights, self.biases, self.activations)
         for weight, bias, activation in layers:
-            x = jnp.matmul(x, weight, precision=full_precision())
-            x += lax.broadcast_to_rank(bias, x.ndim)
-            x = x if activation is None else activation(x)
-        return x
+            y = jnp.matmul(y, weight, precision=full_precision())
+            y += lax.broadcast_to_rank(bias, y.ndim)
+            y = y if activation is None else activation(y)
+        return y
 
-    def loss(self, batch: tuple[Any, Any]) -> Float[Array, ""]:
-        """The mean squared error on `(inputs, targets)`. A flat array is one column."""
+    def loss(self, batch: tuple[npt.ArrayLike, npt.ArrayLike]) -> Float[Array, ""]:
+        """The loss that `train` uses unless it is given another.
+
+        Args:
+            batch: the pair `(inputs, targets)`. A flat array is one column.
+
+        Returns:
+            The mean squared error of the outputs.
+        """
         if not (isinstance(batch, tuple | list) and len(batch) == 2):
             raise TypeError(
                 f"The data must be a pair (inputs, targets), but is {outline(batch)}."
@@ -93,12 +122,12 @@ class FractionalMLP(eqx.Module):
         return jnp.mean((outputs - targets) ** 2)
 
 
-def _columns(name: str, values: Any) -> Float[Array, "*samples columns"]:
+def _columns(name: str, values: npt.ArrayLike) -> Float[Array, "*samples columns"]:
     values = as_real(name, values)
     return values[:, None] if values.ndim == 1 else values
 
 
-def _read_activation(activation: Any) -> Callable:
+def _read_activation(activation: Activation | None) -> Activation:
     if activation is None:
         return RLFSigmoid()
     examples = "Like jnp.tanh or RLFSigmoid(0.3), "

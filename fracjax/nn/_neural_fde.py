@@ -1,32 +1,36 @@
 """Fractional differential equations whose field holds a network."""
 
 from collections.abc import Callable
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+import numpy.typing as npt
+from jaxtyping import Array, Float, PyTree
 
 from .._equation.delays import delay_bound, delay_checks, read_delays
 from .._equation.system import System
 from .._input.arrays import as_args, as_function, as_real
-from .._input.checks import check_all, guard, is_finite, static_number
-from .._input.functions import check_signature, field_at
+from .._input.checks import Numeric, check_all, guard, is_finite, static_number
+from .._input.functions import Function, check_signature
+from .._input.states import Time
 from .._jax.tracers import concrete
+from .._output.results import RESULTS, failure
 from .._output.summaries import fields_summary, spread
+from .._simulate.problem import Problem
 from .._simulate.saving import read_times
+from .._simulate.solution import Solution
 from .._simulate.solve import solve
 from .._solvers.base import AbstractFixedStepSolver
-from .._solvers.implicit import AbstractImplicitSolver
 from ._bounded import Bounded
 from ._inputs import outline
 
 Times = tuple[float, ...]
 Starts = Float[Array, "trajectories size"]
 Trajectories = Float[Array, "trajectories times size"]
-Outcome = tuple[Trajectories, Bool[Array, ""]]
+Vector = Float[Array, " size"]
+Data = npt.ArrayLike | tuple[npt.ArrayLike, npt.ArrayLike]
 
 
 class NeuralFDE(eqx.Module):
@@ -50,28 +54,41 @@ class NeuralFDE(eqx.Module):
         max_delay: what learned delays stay below. Defaults to the span of `ts`, beyond
             which the data say nothing of a delay.
         solver: a fixed-step method. Defaults to `PECE()`.
+
+    Example:
+        With negation for its network, it is D^½ y = −y. That gives y(1) = 0.4276 y(0).
+
+        ```pycon
+        >>> model = fj.nn.NeuralFDE(jnp.negative, order=0.5, ts=[0, 1], dt=0.001)
+        >>> trajectories = model([[1.0], [10.0]])
+        >>> [round(y, 3) for y in trajectories[:, -1, 0].tolist()]
+        [0.428, 4.276]
+
+        ```
     """
 
-    network: Any
-    field: Callable
+    network: PyTree
+    field: Function
     orders: Bounded
     delays: Bounded | None
-    solver: AbstractFixedStepSolver | None = eqx.field(static=True)
+    solver: AbstractFixedStepSolver | None
     ts: Times = eqx.field(static=True, repr=False)
     dt: float = eqx.field(static=True)
     max_delay: float | None = eqx.field(static=True)
 
+    frozen_fields = ("solver",)
+
     def __init__(
         self,
-        network: Any,
-        order: Any,
-        ts: Any,
+        network: PyTree,
+        order: npt.ArrayLike,
+        ts: npt.ArrayLike,
         dt: float,
         *,
-        field: Callable | None = None,
+        field: Function | None = None,
         learn_order: bool = True,
         order_bounds: tuple[float, float] = (0.05, 1.95),
-        delay: Any = None,
+        delay: npt.ArrayLike | None = None,
         learn_delay: bool = False,
         max_delay: float | None = None,
         solver: AbstractFixedStepSolver | None = None,
@@ -99,90 +116,96 @@ class NeuralFDE(eqx.Module):
 
     @property
     def order(self) -> Float[Array, "*size"]:
+        """The order, or that of each component."""
         return self.orders.value
 
     @property
     def delay(self) -> Float[Array, "*delays"] | None:
+        """The delay or the delays, if there are any."""
         return self.delays and self.delays.value
 
-    def system(self, y0: Any) -> System:
+    def system(self, y0: npt.ArrayLike) -> System:
         """The equation from one start, for `solve` and the other verbs.
 
-        Where the field depends on time, give them `t0=ts[0]`.
-        """
-        return self._system(self.field, y0, self.order)
+        Args:
+            y0: the initial state.
 
-    def __call__(self, y0: Any, ts: Any = None) -> Float[Array, "*batch times size"]:
+        Returns:
+            The system. Where its field depends on time, give the verbs `t0=ts[0]`.
+        """
+        delays = {"delay": self.delay, "max_delay": self.max_delay}
+        return System(self.field, y0, self.order, self.network, **delays)
+
+    def __call__(
+        self, y0: npt.ArrayLike, ts: npt.ArrayLike | None = None
+    ) -> Float[Array, "*batch times size"]:
         """The trajectories from starts of shape (..., size).
 
         Args:
             y0: the states at the model's first time.
             ts: the times wanted, which may go on past the model's own, the default.
+
+        Returns:
+            The states, of shape (..., times, size).
+
+        Raises:
+            SolveError: a run failed.
         """
         y0 = jnp.atleast_1d(as_real("y0", y0))
-        ts = self.ts if ts is None else _read_fixed_times(ts)
-        ys, _ = self._solve(y0.reshape(-1, y0.shape[-1]), ts, throw=True)
+        starts = guard(y0.reshape(-1, y0.shape[-1]), is_finite, _bad_start, y0)
+        runs = self._solve(starts, self.ts if ts is None else _read_fixed_times(ts))
+        ys = guard(runs.ys, _succeeded, failure, runs.code, runs.failure_time)
         return ys.reshape(y0.shape[:-1] + ys.shape[1:])
 
-    def loss(self, batch: Any) -> Float[Array, ""]:
-        """The mean squared error of the trajectories, or NaN if the solver fails.
+    def loss(self, batch: Data) -> Float[Array, ""]:
+        """The loss that `train` uses unless it is given another.
 
         Args:
             batch: `ys` of shape (trajectories, times, size), each of which starts from
                 its first sample, or the pair `(y0, ys)`. NaN marks a missing value.
+
+        Returns:
+            The mean squared error of the trajectories, or NaN if the solver fails.
         """
         y0, ys = _read_batch(batch, len(self.ts))
-        found, ok = self._solve(y0, self.ts, throw=False)
+        runs = self._solve(guard(y0, is_finite, _no_start, y0), self.ts)
         seen = ~jnp.isnan(ys)
-        errors = jnp.where(seen, found - ys, 0)
+        errors = jnp.where(seen, runs.ys - ys, 0)
         mean = jnp.sum(errors**2) / jnp.maximum(seen.sum(), 1)
-        return jnp.where(ok, mean, jnp.nan)
+        return jnp.where(runs.ok.all(), mean, jnp.nan)
 
-    def _solve(self, starts: Starts, ts: Times, throw: bool) -> Outcome:
-        if not isinstance(self.solver, AbstractImplicitSolver):
-            return self._solve_together(starts, ts, throw)
-        # Together they would share one dense Jacobian, cubic in their number.
-        alone = jax.vmap(lambda y0: self._solve_together(y0[None], ts, throw))
-        ys, ok = alone(starts)
-        return ys[:, 0], ok.all()
+    def _solve(self, starts: Starts, ts: Times) -> Solution:
+        t0, t1, times = self.ts[0], max(*ts, self.ts[1]), np.array(ts)
 
-    def _solve_together(self, starts: Starts, ts: Times, throw: bool) -> Outcome:
-        """Solve one wide state with the trajectories last, which beats `vmap`."""
-        order = self.system(starts[0]).order  # Its complaints speak of one trajectory.
-        order = order[:, None] if order.ndim else order
-        wide = self._system(_SideBySide(self.field), starts.T, order)
-        request = {"t0": self.ts[0], "solver": self.solver, "ts": np.array(ts)}
-        solution = solve(wide, max(*ts, self.ts[1]), self.dt, throw=throw, **request)
-        return jnp.moveaxis(solution.ys, -1, 0), solution.ok
+        def run(y0: Vector) -> Solution:
+            system, solver = self.system(y0), self.solver
+            return solve(
+                system, t1, self.dt, t0=t0, solver=solver, ts=times, throw=False
+            )
 
-    def _system(self, field: Callable, y0: Any, order: Array) -> System:
-        delays = {"delay": self.delay, "max_delay": self.max_delay}
-        return System(field, y0, order, self.network, **delays)
+        return jax.vmap(run)(starts)
+
+    def _try_functions(self, batch: Data) -> Vector:
+        """Call the user's functions, so that `train` can tell if they have changed."""
+        y0 = _read_batch(batch, len(self.ts))[0][0]
+        problem = Problem(self.system(y0))
+        return problem.steady_field(y0.sum(), problem.y0)
 
 
-class _SideBySide(eqx.Module):
-    """A field for one state, applied along the last axis of many."""
-
-    field: Callable
-
-    def __call__(self, t: Array, y: Array, *rest: Any) -> Float[Array, "size lanes"]:
-        *lags, network = rest
-
-        def one(y: Array, y_lag: Array | None = None) -> Array:
-            return field_at(self.field, t, y, y_lag, network)
-
-        return jax.vmap(one, -1, -1)(y, *lags)
-
-
-def _whole_field(t: Array, y: Array, network: Callable) -> Array:
+def _whole_field(t: Time, y: Vector, network: Callable[[Array], Vector]) -> Vector:
     return network(y)
 
 
-def _whole_delayed_field(t: Array, y: Array, y_lag: Array, network: Callable) -> Array:
+def _whole_delayed_field(
+    t: Time,
+    y: Vector,
+    y_lag: Float[Array, "*delays size"],
+    network: Callable[[Array], Vector],
+) -> Vector:
     return network(jnp.concatenate([y, y_lag.ravel()]))
 
 
-def _read_field(field: Callable | None, network: Any, delayed: bool) -> Callable:
+def _read_field(field: Function | None, network: PyTree, delayed: bool) -> Function:
     if field is None and not callable(network):
         raise TypeError(
             f"network must be callable, but is a {type(network).__name__}. Pass a "
@@ -205,22 +228,23 @@ def _read_bounds(bounds: tuple[float, float]) -> tuple[float, float]:
 
 
 def _read_delays(
-    delay: Any, max_delay: float | None, learned: bool, span: float
+    delay: npt.ArrayLike | None, max_delay: float | None, learned: bool, span: float
 ) -> tuple[Bounded | None, float | None]:
     if delay is None and learned:
         raise ValueError("learn_delay needs a first guess. Give delay too.")
     if delay is None:
         return None, None
-    delay = read_delays(as_real("delay", delay))
-    longest = delay_bound(delay, span if learned and max_delay is None else max_delay)
+    given = as_real("delay", delay)
+    delays = read_delays(given)
+    longest = delay_bound(delays, span if learned and max_delay is None else max_delay)
     assert longest is not None
-    check_all(delay_checks(delay, longest))
+    check_all(delay_checks(delays, longest))
     # A range that followed the first guess would reflect a delay that is loaded later.
     highest = max(longest, span) if max_delay is None else longest
-    return Bounded("delay", delay, 0.0, highest, learned), longest
+    return Bounded("delay", given, 0.0, highest, learned), longest
 
 
-def _read_fixed_times(ts: Any) -> Times:
+def _read_fixed_times(ts: npt.ArrayLike) -> Times:
     seen = concrete(read_times(ts))
     if seen is None:
         raise TypeError(
@@ -230,7 +254,7 @@ def _read_fixed_times(ts: Any) -> Times:
     return tuple(seen.tolist())
 
 
-def _read_samples(ts: Any) -> Times:
+def _read_samples(ts: npt.ArrayLike) -> Times:
     ts = _read_fixed_times(ts)
     if len(ts) < 2 or not np.all(np.diff(ts) > 0):
         raise ValueError(
@@ -240,19 +264,29 @@ def _read_samples(ts: Any) -> Times:
     return ts
 
 
-def _read_batch(batch: Any, times: int) -> tuple[Starts, Trajectories]:
-    paired = isinstance(batch, tuple) and len(batch) == 2
-    ys = as_real("The data", batch[1] if paired else batch)
+def _read_batch(batch: Data, times: int) -> tuple[Starts, Trajectories]:
+    starts, data = (
+        batch if isinstance(batch, tuple) and len(batch) == 2 else (None, batch)
+    )
+    ys = as_real("The data", data)
     if ys.ndim == 3 and ys.shape[1] == times:
-        y0 = as_real("y0", batch[0]) if paired else ys[:, 0]
+        y0 = ys[:, 0] if starts is None else as_real("y0", starts)
         if y0.shape == ys[:, 0].shape:
-            return guard(y0, is_finite, _no_start, y0), ys
+            return y0, ys
     raise ValueError(
         f"The data must be ys of shape (trajectories, {times}, size), with a row for "
         "each of the model's ts, or the pair (y0, ys) with y0 of shape (trajectories, "
         f"size), but a batch is {outline(batch)}. For one trajectory, pass ys[None], "
         "and join a list of them with np.stack."
     )
+
+
+def _succeeded(code: Numeric, time: Numeric) -> Numeric:
+    return code == RESULTS.successful
+
+
+def _bad_start(value: float) -> Exception:
+    return ValueError(f"y0 holds {value}. Give finite initial states.")
 
 
 def _no_start(value: float) -> Exception:

@@ -13,11 +13,12 @@ from .._fit.descent import Losses, descend, pin_optimiser
 from .._input.arrays import as_function
 from .._input.checks import check_fits, read_count
 from .._input.functions import check_signature
+from .._input.tables import with_columns_of
 from .._jax.tracers import concrete, is_traced
 from .._jax.variables import is_from_library
 from .._output.progress import late_bar
 from ._epochs import Epochs, Loss, ModelLoss, State, Weights
-from ._inputs import read_data, read_key, sample_count, with_columns_of
+from ._inputs import read_data, read_key, sample_count
 from ._training import Training, hand_over, report_failure
 
 _ADAM = optax.adam(1e-3)
@@ -63,9 +64,26 @@ def train(
         progress: whether to show a bar once training has taken two seconds.
         throw: whether to report a loss that is not finite. If not, see `Training.ok`.
 
+    Returns:
+        The trained model, and the losses of each epoch.
+
     Raises:
         TrainingError: a loss or gradient was not finite. Its `.training` has the last
             good model.
+
+    Example:
+        The number with the least mean squared distance to the data is their mean.
+
+        ```pycon
+        >>> import optax
+        >>> def loss(model, batch):
+        ...     return jnp.mean((model - batch) ** 2)
+        >>> start, data, sgd = jnp.zeros(()), [1.0, 2.0, 6.0], optax.sgd(0.25)
+        >>> training = fj.nn.train(start, data, loss=loss, optimiser=sgd)
+        >>> round(float(training.model), 4)
+        3.0
+
+        ```
     """
     epochs = read_count("epochs", epochs)
     check_fits(f"The history of {epochs:,} epochs", 16 * epochs, "Train for fewer.")

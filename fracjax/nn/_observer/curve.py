@@ -1,7 +1,6 @@
-"""Measurements, joined into a function of time."""
+"""Measurements as a function of time: cubic pieces, which a `Signal` looks up."""
 
-import functools
-from typing import Any
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -9,58 +8,88 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from ..._equation.signal import Signal, held
+from ..._input.states import Time
+
 Times = Float[Array, " samples"]
 Rows = Int[Array, " samples"]
 Table = Float[Array, "samples measured"]
+Reading = Float[Array, " measured"]
+
+
+class _Cubic(NamedTuple):
+    """Hermite's cubic from one sample to the next, or an array of such.
+
+    Attributes:
+        begin, span: the time of the first sample, and from it to the second.
+        value, rise: the first sample, and the second less the first.
+        leaving, arriving: by how much the tangent at each end outclimbs the chord.
+    """
+
+    begin: Array
+    span: Array
+    value: Array
+    rise: Array
+    leaving: Array
+    arriving: Array
+
+    def __call__(self, t: Time) -> Array:
+        s = jnp.clip((t - self.begin) / self.span, 0, 1)
+        bend = (1 - s) * self.leaving - s * self.arriving
+        return self.value + s * (self.rise + (1 - s) * bend)
 
 
 class Curve(eqx.Module):
     """Samples joined by cubics, with the slope at each taken from its two neighbours.
 
     Straight lines would cut every bend, and training would learn that as part of g.
-
     Each column is joined as if its NaN samples were not there.
 
     Attributes:
+        cubics: from each time until the next, the `_Cubic` of every column.
         start, end: the times between which each column may be read.
     """
 
-    ts: Times
-    values: Table
-    slopes: Table
-    start: Float[Array, " measured"]
-    end: Float[Array, " measured"]
+    cubics: Signal
+    start: Reading
+    end: Reading
 
-    def __call__(self, t: Float[Array, ""]) -> Float[Array, " measured"]:
-        reached = jnp.searchsorted(self.ts, t, side="right")
-        i = jnp.clip(reached - 1, 0, len(self.ts) - 2)
-        t = jnp.clip(t, self.ts[0], self.ts[-1])
-        return _cubic(self.ts, self.values, self.slopes, i, i + 1, t)
+    def __call__(self, t: Time) -> Reading:
+        return _Cubic(*self.cubics(t))(t)
+
+    @property
+    def first(self) -> Reading:
+        """The first sample of each column."""
+        return _Cubic(*self.cubics.values[0]).value
+
+    def covers(self, t: Time) -> Bool[Array, " measured"]:
+        """Which columns may be read at this time."""
+        return (self.start <= t) & (t <= self.end)
 
 
 @jax.jit
-def curve_through(ts: Times, ys: Table, withheld: Any = 0.0) -> Curve:
+def curve_through(ts: Times, ys: Table, withheld: Time | float = 0.0) -> Curve:
     """The curve, which may not be read over the last `withheld` of the times."""
     # XLA would take minutes to fold the sort of a long record that `jit` closed over.
     ts, ys = lax.optimization_barrier((ts, ys))
     rank = jnp.argsort(ts)
     ts, ys = ts[rank], ys[rank]
-    values, slopes = jax.vmap(_bridged, (None, 1), 1)(ts, ys)
+    cubics = jnp.stack(jax.vmap(_cubics, (None, 1), 1)(ts, ys), 1)
     times = jnp.where(jnp.isnan(ys), jnp.nan, ts[:, None])
     start = jnp.where(jnp.isnan(ys[0]), jnp.nanmin(times, 0), -jnp.inf)
     end = jnp.minimum(jnp.nanmax(times, 0), ts[-1] - withheld)
-    return Curve(ts, values, slopes, start, end)
+    return Curve(held(ts, cubics), start, end)
 
 
-def _bridged(ts: Times, column: Times) -> tuple[Times, Times]:
-    """Values and slopes at all times. Those in a gap lie on the cubic across it."""
+def _cubics(ts: Times, column: Float[Array, " samples"]) -> _Cubic:
+    """For each row, the cubic from the last sample up to it to the first after it."""
     seen = ~jnp.isnan(column)
-    values, (before, after) = jnp.where(seen, column, 0), _nearest(seen)
-    left, right = jnp.append(before[0], before[:-1]), jnp.append(after[1:], after[-1])
-    slopes = (values[right] - values[left]) / _nonzero(ts[right] - ts[left])
-    cubics = functools.partial(_cubic, ts, values, slopes, before, after)
-    bridge, rise = jax.jvp(cubics, (ts,), (jnp.ones_like(ts),))
-    return bridge, jnp.where(seen, slopes, rise)
+    values, (last, coming) = jnp.where(seen, column, 0), _nearest(seen)
+    before, after = jnp.append(last[0], last[:-1]), jnp.append(coming[1:], coming[-1])
+    slopes = (values[after] - values[before]) / _nonzero(ts[after] - ts[before])
+    span, rise = ts[after] - ts[last], values[after] - values[last]
+    leaving, arriving = (span * slopes[row] - rise for row in (last, after))
+    return _Cubic(ts[last], _nonzero(span), values[last], rise, leaving, arriving)
 
 
 def _nearest(seen: Bool[Array, " samples"]) -> tuple[Rows, Rows]:
@@ -73,13 +102,5 @@ def _nearest(seen: Bool[Array, " samples"]) -> tuple[Rows, Rows]:
     )
 
 
-def _cubic(ts: Times, values: Array, slopes: Array, i: Any, j: Any, t: Any) -> Array:
-    """Hermite's cubic from row `i` to row `j`."""
-    span, rise = ts[j] - ts[i], values[j] - values[i]
-    s = (t - ts[i]) / _nonzero(span)
-    leaving, arriving = (span * slopes[row] - rise for row in (i, j))
-    return values[i] + s * (rise + (1 - s) * ((1 - s) * leaving - s * arriving))
-
-
-def _nonzero(span: Array) -> Array:
+def _nonzero(span: Times) -> Times:
     return jnp.where(span > 0, span, 1)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Protocol
 
 import equinox as eqx
 import jax
@@ -10,33 +10,41 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
 
-from ..._jax.programs import compiled
 from .._train import train
 from .._training import Training, hand_over
 from .curve import curve_through
-from .record import Records
-
-if TYPE_CHECKING:
-    from .model import NARXObserver
+from .gain import Feedback
+from .measurements import Records
+from .network import Network
 
 _POLISH = optax.lbfgs(memory_size=100)
 _PRIOR = 5.0  # One over the variance expected of a weight.
 
 
-@compiled
+class Observer(Protocol):
+    """What training asks of a `NARXObserver`."""
+
+    @property
+    def network(self) -> Network: ...
+
+    def loss(self, batch: Records) -> Float[Array, ""]: ...
+
+
+@jax.jit
 def standardised(
-    observer: "NARXObserver",
+    network: Network,
+    feedback: Feedback,
     data: Records,
     estimates: Float[Array, "runs samples size"],
-) -> "NARXObserver":
+) -> Network:
     """Scale an untrained network by what its `estimates` show. Others stay as is."""
-    network, measured = observer.network, jnp.array(observer.feedback.measured)
+    measured = jnp.array(feedback.measured)
     bridges = jax.vmap(lambda ts, ys: jax.vmap(curve_through(ts, ys))(ts))
     ys = jnp.where(jnp.isnan(data.ys), bridges(data.ts, data.ys), data.ys)
     ys, estimates = jnp.concatenate(ys), jnp.concatenate(estimates)
     states = estimates.at[:, measured].set(ys)
     # The gain has been standing in for the part of g that is missing.
-    missing = (ys - estimates[:, measured]) @ observer.feedback.gain.T
+    missing = (ys - estimates[:, measured]) @ feedback.gain.T
     spread = _spread(states)
     pace = _spread(missing / spread[None])
     centre, scale = states.mean(0), pace * spread
@@ -46,12 +54,11 @@ def standardised(
         (centre, spread, scale, missing.mean(0) / scale),
     )
     choose = functools.partial(jnp.where, network.is_untrained)
-    network = jax.tree.map(choose, fitted, network)
-    return eqx.tree_at(lambda o: o.network, observer, network)
+    return jax.tree.map(choose, fitted, network)
 
 
-def descend(
-    observer: "NARXObserver",
+def train_in_stages(
+    observer: Observer,
     data: Records,
     forecasts: bool,
     epochs: int,
@@ -81,7 +88,7 @@ def descend(
     return _joined(done)
 
 
-def _regularised(observer: "NARXObserver", batch: Records) -> Float[Array, ""]:
+def _regularised(observer: Observer, batch: Records) -> Float[Array, ""]:
     """The loss with a penalty on the weights, without which L-BFGS fits the noise.
 
     A Gaussian prior asks for a penalty in proportion to the noise's variance, and the
@@ -93,6 +100,7 @@ def _regularised(observer: "NARXObserver", batch: Records) -> Float[Array, ""]:
 
 
 def without_horizon(data: Records) -> Records:
+    """The same records, to be tracked to their end."""
     return dataclasses.replace(data, horizon=jnp.zeros_like(data.horizon))
 
 
@@ -103,8 +111,7 @@ def _joined(stages: list[Training]) -> Training:
     return Training(stages[-1].model, losses, None, finished, ok)
 
 
-@functools.cache  # The same optimiser is not compiled again.
-def _muon(epochs: int) -> Any:
+def _muon(epochs: int) -> optax.GradientTransformation:
     schedule = optax.cosine_decay_schedule(0.02, epochs, alpha=1e-3)
     # Small weights keep ĝ smooth. The usual eps would swamp the late gradients.
     return optax.contrib.muon(schedule, eps=1e-16, weight_decay=0.2)

@@ -1,19 +1,19 @@
 """The linear part of an observer, and Matignon's condition on its error."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 from jaxtyping import Array, Float
 
 from ..._equation.orders import is_order
 from ..._equation.system import System
 from ..._input.arrays import as_real
-from ..._input.checks import guard, is_finite
-from ..._input.components import Component, component_indices
+from ..._input.checks import Numeric, guard, is_finite
+from ..._input.components import Components, component_indices
 from ..._jax.tracers import concrete
 from ..._stability.characteristic.matrix import CharacteristicMatrix
 from ..._stability.characteristic.spectrum import spectrum
@@ -29,7 +29,7 @@ class Feedback(eqx.Module):
 
     @property
     def selection(self) -> Float[np.ndarray, "measured size"]:
-        """C."""
+        """The matrix C, which picks the measured components from a state."""
         return np.eye(len(self.gain))[list(self.measured)]
 
     def closed_loop(self, linear: Square) -> Square:
@@ -37,7 +37,7 @@ class Feedback(eqx.Module):
         return linear - self.gain @ self.selection
 
 
-def read_linear(linear: Any) -> Square:
+def read_linear(linear: npt.ArrayLike) -> Square:
     """A, from a square matrix or its diagonal."""
     if isinstance(linear, System):
         raise TypeError(
@@ -54,8 +54,8 @@ def read_linear(linear: Any) -> Square:
 
 
 def read_feedback(
-    gain: Any,
-    measured: Component | Sequence[Component] | None,
+    gain: npt.ArrayLike,
+    measured: Components,
     names: Sequence[str],
     linear: Square,
     order: Float[Array, " size"],
@@ -63,15 +63,15 @@ def read_feedback(
     """The feedback, usable only if it makes the error die away."""
     indices = _read_measured(measured, names)
     with jax.ensure_compile_time_eval():
-        gain = _read_gain(gain, np.eye(len(names))[:, list(indices)])
-        stable = _is_stable(Feedback(gain, indices).closed_loop(linear), order)
-    for part in (linear, gain):
-        gain = guard(gain, is_finite, _not_finite, part)
+        matrix = _read_gain(gain, np.eye(len(names))[:, list(indices)])
+        stable = _is_stable(Feedback(matrix, indices).closed_loop(linear), order)
+    for part in (linear, matrix):
+        matrix = guard(matrix, is_finite, _not_finite, part)
     complaint = _unstable if len(indices) == len(names) else _unstable_if_partial
-    return Feedback(guard(gain, _is_true, complaint, stable), indices)
+    return Feedback(guard(matrix, _is_true, complaint, stable), indices)
 
 
-def _read_measured(measured: Any, names: Sequence[str]) -> tuple[int, ...]:
+def _read_measured(measured: Components, names: Sequence[str]) -> tuple[int, ...]:
     indices = tuple(component_indices(names, measured))
     if not indices or len(set(indices)) < len(indices):
         raise ValueError(
@@ -82,7 +82,7 @@ def _read_measured(measured: Any, names: Sequence[str]) -> tuple[int, ...]:
 
 
 def _read_gain(
-    gain: Any, placement: Float[np.ndarray, "size measured"]
+    gain: npt.ArrayLike, placement: Float[np.ndarray, "size measured"]
 ) -> Float[Array, "size measured"]:
     gain, (size, count) = as_real("gain", gain), placement.shape
     if gain.shape in ((), (count,)):
@@ -96,16 +96,16 @@ def _read_gain(
     )
 
 
-def _is_stable(matrix: Square, order: Float[Array, " size"]) -> Any:
-    seen = concrete(matrix), concrete(order)
-    if all(value is not None for value in seen):
+def _is_stable(matrix: Square, order: Float[Array, " size"]) -> Array | np.bool_:
+    seen = [x for x in map(concrete, (matrix, order)) if x is not None]
+    if len(seen) == 2:
         return _meets_matignon(*seen)
     answer = jax.ShapeDtypeStruct((), bool)
     values = jax.lax.stop_gradient((matrix, order))
     return jax.pure_callback(_meets_matignon, answer, *values, vmap_method="sequential")
 
 
-def _meets_matignon(matrix: Any, order: Any) -> np.bool_:
+def _meets_matignon(matrix: Numeric, order: Numeric) -> np.bool_:
     """The verdict of `stability`, from its NumPy half, which a callback may run."""
     eps = float(np.finfo(matrix.dtype).eps)
     matrix, order = np.asarray(matrix, float), np.asarray(order, float)
@@ -116,7 +116,7 @@ def _meets_matignon(matrix: Any, order: Any) -> np.bool_:
     return np.bool_(spectrum(error).verdict(eps) == "stable")
 
 
-def _is_true(stable: Any) -> Any:
+def _is_true(stable: Numeric) -> Numeric:
     return stable
 
 
@@ -130,14 +130,14 @@ _REFUSAL = (
 )
 
 
-def _unstable(stable: Any) -> Exception:
+def _unstable(stable: bool) -> Exception:
     return ValueError(
         _REFUSAL + "Give a positive gain above the growth rates of A: the paper's "
         "K = −10 I is gain=10."
     )
 
 
-def _unstable_if_partial(stable: Any) -> Exception:
+def _unstable_if_partial(stable: bool) -> Exception:
     return ValueError(
         _REFUSAL + "Give a larger positive gain, or a matrix that also corrects the "
         "unmeasured components. No gain helps if one of those neither decays under A "

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 Vector = Float[Array, " size"]
-Window = Float[Array, "taps size"]
+Window = Float[Array, "taps size"]  # A state, and then each delayed state.
+Features = Float[Array, " features"]
 
 
 class Network(eqx.Module):
@@ -43,20 +44,21 @@ class Network(eqx.Module):
     def is_untrained(self) -> Bool[Array, ""]:
         return ~(self.weight.any() | self.bias.any())
 
-    def features(self, window: Window) -> Float[Array, " features"]:
+    def features(self, window: Window) -> Features:
         """The last hidden layer, σ. Without hidden layers it is the constant 1."""
         if not self.hidden:
             return jnp.ones(1)
         x = ((window - self.centre[None]) / self.spread[None]).ravel()
         for layer in self.hidden:
-            x = jnp.tanh(times(layer.weight, x) + jnp.asarray(layer.bias))
+            x = jnp.tanh(product(layer.weight, x) + jnp.asarray(layer.bias))
         return x
 
-    def output(self, features: Float[Array, " features"]) -> Vector:
-        return self.scale * (times(self.weight, features) + self.bias)
+    def output(self, features: Features) -> Vector:
+        """ĝ, from the last hidden layer."""
+        return self.scale * (product(self.weight, features) + self.bias)
 
 
-def times(matrix: Float[Array, "m n"], x: Float[Array, " n"]) -> Float[Array, " m"]:
+def product(matrix: Float[Array, "m n"], x: Float[Array, " n"]) -> Float[Array, " m"]:
     """`matrix @ x`, in a form whose gradient and batches keep the loop one kernel."""
     return (matrix * x[None]).sum(1)
 

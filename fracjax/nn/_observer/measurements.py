@@ -1,25 +1,28 @@
 """Reading measurements, and holding them for training."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 from jaxtyping import Array, Float
 
 from ..._input.arrays import as_real
-from ..._input.checks import guard, is_finite, static_number
-from ..._input.components import check_column_order
+from ..._input.checks import Numeric, guard, is_finite, static_number
+from ..._input.tables import TableLike, read_table, read_tables
 from ..._jax.tracers import concrete
 from .curve import Times
+
+Runs = TableLike | Sequence[TableLike]
 
 
 class Records(eqx.Module):
     """Measured runs, as data for `train`. The span is static, as `solve` needs it.
 
     Attributes:
+        ts: the same times for each run, since `train` takes a row of every array.
         horizon: how long before the end the observer is left to forecast.
     """
 
@@ -31,29 +34,36 @@ class Records(eqx.Module):
 
 
 def read_measurements(
-    ts: Any, ys: Any, names: Sequence[str], runs: bool = False
+    ts: npt.ArrayLike, ys: Runs, names: Sequence[str], runs: bool = False
 ) -> tuple[Times, Float[Array, "*runs samples measured"]]:
     """Times, and a column for each of `names`. `runs` adds a leading axis to those."""
-    ts, ys = as_real("ts", ts), as_real("ys", _columns(ys, names))
-    if ts.ndim != 1 or len(ts) < 2:
-        raise ValueError(f"ts has shape {ts.shape}. Give two or more times, flat.")
-    shape = len(ts), len(names)
-    one = [shape, shape[:1]] if len(names) == 1 else [shape]
-    if not (ys.shape in one or (runs and ys.shape[1:] in one)):
-        raise ValueError(
-            f"ys has shape {ys.shape}, but must have shape {shape}: a row for each "
-            f"time, and a column for each measured component ({', '.join(names)}). If "
-            "others are measured, tell the observer with measured= or measuring()."
-        )
+    times = as_real("ts", ts)
+    if times.ndim != 1 or len(times) < 2:
+        raise ValueError(f"ts has shape {times.shape}. Give two or more times, flat.")
+    remedy = (
+        f"Give a column for each measured component ({', '.join(names)}). If others "
+        "are measured, tell the observer with measured= or measuring()."
+    )
+    read = read_tables if runs else read_table
+    return times, _checked(
+        times, as_real("ys", read("ys", ys, len(times), names, remedy))
+    )
+
+
+def _checked(
+    ts: Times, ys: Float[Array, "*runs samples measured"]
+) -> Float[Array, "*runs samples measured"]:
     with jax.ensure_compile_time_eval():
-        ys = ys.reshape((-1, *shape) if runs else shape)
         counts = (~jnp.isnan(ys)).sum(-2)
     ys = guard(ys, is_finite, _no_time, ts)
     ys = guard(ys, _is_finite_or_missing, _infinite, ys)
-    return ts, guard(ys, _is_enough, _too_few, counts)
+    return guard(ys, _is_enough, _too_few, counts)
 
 
-def read_start(y0: Any, size: int) -> Float[Array, " size"]:
+def read_start(y0: npt.ArrayLike | None, size: int) -> Float[Array, " size"] | None:
+    """The first estimate, if one is given."""
+    if y0 is None:
+        return None
     y0 = as_real("y0", y0)
     if y0.shape not in ((), (size,)):
         raise ValueError(
@@ -63,7 +73,8 @@ def read_start(y0: Any, size: int) -> Float[Array, " size"]:
     return jnp.broadcast_to(y0, (size,))
 
 
-def read_horizon(horizon: Any, span: tuple[float, float]) -> float:
+def read_horizon(horizon: float, span: tuple[float, float]) -> float:
+    """How much of the end of a record is to be forecast."""
     horizon, length = static_number("horizon", horizon), span[1] - span[0]
     if not 0 <= horizon <= length:
         raise ValueError(
@@ -91,29 +102,11 @@ def span_of(ts: Times, dt: float) -> tuple[float, float]:
     return first, last
 
 
-def _columns(table: Any, names: Sequence[str]) -> Any:
-    """The columns of a frame or a dict, by name. Other labels leave them in order."""
-    if _lists_labelled_runs(table):
-        return [as_real("ys", _columns(run, names)) for run in table]
-    if isinstance(table, Mapping) and set(names) <= set(table):
-        return jnp.stack([as_real("ys", table[name]) for name in names], -1)
-    labels = list(getattr(table, "columns", ()))
-    if set(names) <= set(labels):
-        return table[list(names)]
-    check_column_order("ys", labels, names)
-    return table
-
-
-def _lists_labelled_runs(ys: Any) -> bool:
-    first = ys[0] if isinstance(ys, list | tuple) and ys else None
-    return isinstance(first, Mapping) or hasattr(first, "columns")
-
-
-def _is_finite_or_missing(value: Any) -> Any:
+def _is_finite_or_missing(value: Numeric) -> Numeric:
     return abs(value) != np.inf
 
 
-def _is_enough(count: Any) -> Any:
+def _is_enough(count: Numeric) -> Numeric:
     return count >= 2
 
 
