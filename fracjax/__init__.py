@@ -13,8 +13,8 @@ from ._equation.orders import VariableOrder
 from ._equation.reset import Reset
 from ._equation.signal import Signal
 from ._equation.system import System
-from ._fit.constrained import Profile
 from ._fit.fit import FitWarning, fit
+from ._fit.profile import Profile
 from ._fit.result import Comparison, Fit
 from ._memory.rules import RectangleRule, TrapezoidRule
 from ._output.results import RESULTS, SolveError

@@ -26,6 +26,8 @@ def quick_xla_flags():
 # Workers, scripts and notebooks inherit these. An empty XLA_FLAGS gives XLA's defaults.
 os.environ.setdefault("XLA_FLAGS", quick_xla_flags())
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Or the first worker would take three quarters of a GPU's memory.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(TESTS.parent / ".jax_cache"))
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 

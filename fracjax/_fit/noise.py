@@ -6,8 +6,9 @@ import numpy as np
 from jaxtyping import Float
 from scipy import linalg
 
-from .linear import triangle_of
-from .series import Series, usual_gap
+from .experiments import Series
+from .linearisation import triangle_of
+from .series import usual_gap
 
 Columns = Float[np.ndarray, "samples columns"]
 
@@ -29,20 +30,20 @@ class Noise(NamedTuple):
     factor: Float[np.ndarray, "2 samples"]
 
     def whiten(self, columns: Columns) -> Columns:
-        """L⁻¹ D x."""
+        """Return L⁻¹ D x, which turns this noise into independent shocks."""
         steps = columns - self.decays[:, None] * np.roll(columns, 1, axis=0)
         return linalg.solve_banded((1, 0), self.factor, steps)
 
     def exposure(self, columns: Columns) -> Columns:
-        """Lᵀ D⁻ᵀ x: what each independent shock adds to the sum of x times noise."""
+        """Return Lᵀ D⁻ᵀ x: what each shock adds to the sum of x times noise."""
         band = np.stack([-self.decays, np.ones(len(columns))])
         later = linalg.solve_banded((0, 1), band, columns)
         diagonal, below = self.factor[:, :, None]
         return diagonal * later + below * np.roll(later, -1, axis=0)
 
 
-def fit_noise(ts: Series, residuals: Series, slopes: Columns) -> tuple[Noise, float]:
-    """The likeliest noise and its variance.
+def fit_noise(ts: Series, residuals: Series, jacobian: Columns) -> tuple[Noise, float]:
+    """Return the likeliest noise and its variance.
 
     The likelihood is the restricted one. It allows for the slow part of the noise that
     the fit has taken up, which the residuals no longer show.
@@ -51,21 +52,21 @@ def fit_noise(ts: Series, residuals: Series, slopes: Columns) -> tuple[Noise, fl
     if _is_correlated(residuals) and ts[-1] > ts[0]:
         scales = np.geomspace(usual_gap(ts) / 2, (ts[-1] - ts[0]) / 2, _TIME_SCALES)
         candidates += [(scale, share) for scale in scales for share in _SLOW_SHARES]
-    columns = np.column_stack([_span(slopes), residuals])
+    columns = np.column_stack([_span(jacobian), residuals])
     best = min(candidates, key=lambda pair: _misfit(_noise(ts, *pair), columns)[0])
     noise = _noise(ts, *best)
     return noise, _misfit(noise, columns)[1]
 
 
-def local_sizes(shocks: Series, slopes: Columns) -> Series:
-    """The size of the shocks about each sample, over their size in the whole record.
+def local_sizes(shocks: Series, jacobian: Columns) -> Series:
+    """Return the size of the shocks about each sample, over that in the whole record.
 
     It is 1 throughout unless large ones cluster, as in proportional noise.
     """
     if not _is_correlated(abs(shocks) - abs(shocks).mean()):
         return np.ones(len(shocks))
     # The fit takes up much of the noise in the samples that bear on it most.
-    leverage = np.sum(_span(slopes) ** 2, 1)
+    leverage = np.sum(_span(jacobian) ** 2, 1)
     restored = shocks / np.maximum(1 - leverage, 0.1)
     nearby = np.convolve(restored**2, np.ones(_NEIGHBOURS) / _NEIGHBOURS, "same")
     return np.sqrt(nearby / np.mean(shocks**2))
@@ -79,7 +80,7 @@ def _noise(ts: Series, scale: float, share: float) -> Noise:
 
 
 def _misfit(noise: Noise, columns: Columns) -> tuple[float, float]:
-    """Minus the restricted log-likelihood, at the best variance; and that variance."""
+    """Return minus the restricted log-likelihood and the variance that minimises it."""
     *spanned, left = np.abs(np.diag(triangle_of(noise.whiten(columns))))
     count = len(columns) - len(spanned)
     volume = np.log(noise.factor[0]).sum() + np.log(spanned).sum()
@@ -87,7 +88,7 @@ def _misfit(noise: Noise, columns: Columns) -> tuple[float, float]:
 
 
 def _is_correlated(residuals: Series) -> bool:
-    """Whether neighbours are alike, singly or as means of 4, 16, … samples."""
+    """Tell whether neighbours are alike, singly or as means of 4, 16, … samples."""
     while len(residuals) >= 8:
         # Against their own scatter, or a noisier stretch would pass for correlation.
         products = residuals[1:] * residuals[:-1]
@@ -97,6 +98,7 @@ def _is_correlated(residuals: Series) -> bool:
     return False
 
 
-def _span(slopes: Columns) -> Columns:
-    lengths = np.linalg.norm(slopes, axis=0)
-    return linalg.orth(slopes / np.where(lengths > 0, lengths, 1), 1e-8)
+def _span(jacobian: Columns) -> Columns:
+    """Return an orthonormal basis for the columns."""
+    lengths = np.linalg.norm(jacobian, axis=0)
+    return linalg.orth(jacobian / np.where(lengths > 0, lengths, 1), 1e-8)

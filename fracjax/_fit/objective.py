@@ -1,63 +1,37 @@
 """The weighted residuals of all experiments, and their Jacobian."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, cast
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, Self
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
-from .._jax.batching import widest_chunk
-from .._jax.platform import on_cpu
+from .._jax.batching import runs_side_by_side, widest_chunk
 from .._output.results import RESULTS
-from .box import Vector
-from .data import Experiment, Table
-from .pull import Pull
-from .simulation import Simulation, linearised
-from .stepping import Stepping
-from .unknowns import Unknowns
+from .discretisation import Discretisation, shared_length
+from .experiments import Mask, Series, Table
+from .prediction import Nudge, Simulation, predict_with_derivatives
+from .search_space import Vector
+from .study import MOST_COLUMNS, Study
 
-# The most unknowns for which the Jacobian is formed.
-MOST_COLUMNS = 500
-# On a CPU, fewer starts than this do not repay compiling a wider run.
-_FEWEST_BATCHED = 16
 _BATCH_VALUES = 2**24  # Bounds the memory that a batch's predictions take.
 
 
-class Study(NamedTuple):
-    """What the user asked."""
-
-    experiments: list[Experiment]
-    unknowns: Unknowns
-    observe: Callable | None
-    t0: float
-
-    def system(self, theta: Vector, index: int) -> Any:
-        changes = self.unknowns.values(theta, index)
-        return self.experiments[index].system.replace(**changes)
-
-
-class Half(NamedTuple):
-    """A pull toward the values that are `shown`."""
-
-    pull: Pull
-    shown: Bool[np.ndarray, "samples channels"]
-
-
 class Point(NamedTuple):
-    """The objective at `theta`.
+    """The residuals at `theta`.
 
     Attributes:
         residuals: model minus data, weighted, for the values that count.
-        slopes: their Jacobian or, for very many unknowns, one sum of its columns.
+        sensitivities: their Jacobian or, for very many unknowns, a sum of its columns.
         predictions: for each experiment, at its samples.
         runs: for each experiment, those that the predictions are taken from.
     """
 
     theta: Vector
     residuals: Float[np.ndarray, " values"]
-    slopes: Float[np.ndarray, "values columns"]
+    sensitivities: Float[np.ndarray, "values columns"]
     predictions: Sequence[Table] = ()
     runs: Sequence[Sequence[Table]] = ()
     result: RESULTS = RESULTS.successful
@@ -71,8 +45,56 @@ class Point(NamedTuple):
         return float(self.residuals @ self.residuals) if self.ok else np.inf
 
     @property
-    def jacobian(self) -> Float[np.ndarray, "values unknowns"] | None:
-        return self.slopes if self.slopes.shape[1] == len(self.theta) else None
+    def has_jacobian(self) -> bool:
+        return self.sensitivities.shape[1] == len(self.theta)
+
+    def checked(self) -> Self:
+        """Mark the point as failed if squares of its numbers would not be finite."""
+        arrays = self.residuals, self.sensitivities
+        if self.ok and not all(np.abs(x).max(initial=0) < 1e100 for x in arrays):
+            return self._replace(result=RESULTS.non_finite)
+        return self
+
+
+class Residuals(Protocol):
+    """What a search minimises the squares of."""
+
+    def __call__(self, thetas: Sequence[Vector], starts: int = 1) -> list[Point]:
+        """Evaluate some of the points of a search from so many starts."""
+        ...
+
+
+class Outcome(NamedTuple):
+    """The best point of a search, and why that is no minimum, if it is none.
+
+    Attributes:
+        blocked: whether the search stopped because the runs beyond it fail.
+    """
+
+    point: Point
+    failure: str | None
+    blocked: bool = False
+
+
+class NudgedRun(NamedTuple):
+    """A run that is nudged toward the values that it is `shown`.
+
+    Attributes:
+        target: those values, carried over to even times.
+    """
+
+    nudge: Nudge
+    target: Float[np.ndarray, "nodes channels"]
+    shown: Mask
+
+
+class _Run(NamedTuple):
+    """One simulation at one θ, with the values that it is `scored` on."""
+
+    values: Float[np.ndarray, "times channels"]
+    derivatives: Float[np.ndarray, "times channels columns"]
+    code: int
+    scored: Mask
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,69 +102,55 @@ class Objective:
     """One way of running the model, and of weighing what it misses.
 
     Attributes:
-        weights: zero for the values that do not count.
-        times: for each experiment, its own and any further times to predict at.
-        pulls: for each experiment, or None for free runs. Of two, each predicts the
-            values that the other was shown, so that no run gains by copying the noise.
+        weights: for each experiment, with zero for the values that do not count.
+        times: for each experiment, its own and then any further times to predict at.
+        nudged: for each experiment one run or two, or None for free runs. Of two, each
+            predicts what the other was shown, so that none gains by copying the noise.
     """
 
     study: Study
     weights: list[Table]
-    stepping: Stepping
-    times: list[Float[np.ndarray, " times"]]
-    pulls: list[list[Half]] | None = None
+    discretisation: Discretisation
+    times: list[Series]
+    nudged: list[list[NudgedRun]] | None = None
     # One stage often begins where the last ended.
     _latest: dict[bytes, Point] = dataclasses.field(default_factory=dict, init=False)
 
-    def changed(self, **changes: Any) -> "Objective":
-        return dataclasses.replace(self, **changes)
+    def with_discretisation(self, discretisation: Discretisation) -> Self:
+        return dataclasses.replace(self, discretisation=discretisation)
 
     def at(self, theta: Vector) -> Point:
         return self([theta])[0]
 
     def __call__(self, thetas: Sequence[Vector], starts: int = 1) -> list[Point]:
-        """Evaluate some of a multi-start's `starts` points, in batches of one width."""
+        """Evaluate in batches whose width, and so whose program, `starts` fixes."""
         if len(thetas) == 1 and thetas[0].tobytes() in self._latest:
             return [self._latest[thetas[0].tobytes()]]
         width = self._width(starts)
         batches = (thetas[i : i + width] for i in range(0, len(thetas), width))
-        points = [point for batch in batches for point in self._batch(batch, width)]
+        points = [point for batch in batches for point in self._points(batch, width)]
         self._latest.clear()
         self._latest[points[0].theta.tobytes()] = points[0]
         return points
 
     def simulations(
         self, index: int, forward: bool = True
-    ) -> list[tuple[Simulation, Bool[np.ndarray, "samples channels"]]]:
-        """The runs of an experiment, each with the values that it predicts."""
-        free = self._free_run(index, forward)
+    ) -> list[tuple[Simulation, Mask]]:
+        """Return the runs of an experiment, each with the values that it predicts."""
+        free = self._free_simulation(index, forward)
         every = np.ones_like(self.weights[index], bool)
-        if self.pulls is None:
+        if self.nudged is None:
             return [(free, every)]
-        first, *second = self.pulls[index]
+        first, *second = self.nudged[index]
         if not second:
-            return [(free._replace(pull=first.pull), every)]
+            return [(free._replace(nudge=first.nudge), every)]
         return [
-            (free._replace(pull=first.pull), ~first.shown),
-            (free._replace(pull=second[0].pull), first.shown),
+            (free._replace(nudge=first.nudge), ~first.shown),
+            (free._replace(nudge=second[0].nudge), first.shown),
         ]
 
-    def _free_run(self, index: int, forward: bool) -> Simulation:
-        study, times = self.study, self.times[index]
-        system, last = study.experiments[index].system, float(times.max())
-        # Records of like length are padded to share one compilation.
-        length = max(len(other) for other in self.times if len(other) <= 4 * len(times))
-        return Simulation(
-            system,
-            study.unknowns.like,
-            study.observe,
-            jax.device_put(np.pad(times, (0, length - len(times)), "edge")),
-            self.stepping.method(index, system, study.t0, last, forward),
-            None,
-        )
-
     def tables(self, values: np.ndarray) -> list[np.ndarray]:
-        """Lay out residuals or slopes as the data are, with zeros in the gaps."""
+        """Lay out residuals or sensitivities as the data are, with zeros in gaps."""
         counts = np.cumsum([np.count_nonzero(weights) for weights in self.weights])
         tables = [np.zeros(w.shape + values.shape[1:]) for w in self.weights]
         parts = np.split(values, counts[:-1])
@@ -150,98 +158,87 @@ class Objective:
             table[weights > 0] = part
         return tables
 
+    def _free_simulation(self, index: int, forward: bool) -> Simulation:
+        model, times, t0 = self.study.models[index], self.times[index], self.study.t0
+        padding = shared_length(len(times), list(map(len, self.times))) - len(times)
+        return Simulation(
+            model,
+            jax.device_put(np.pad(times, (0, padding), "edge")),
+            self.discretisation.steps_for(index, model.system, t0, times, forward),
+        )
+
     def _width(self, starts: int) -> int:
-        if starts < _FEWEST_BATCHED and on_cpu():
+        """Return how many points to run at once. Each takes a member per unknown."""
+        if not runs_side_by_side(starts):
             return 1
         size = max(one.system.size for one in self.study.experiments)
-        lanes = min(
-            widest_chunk(size), _BATCH_VALUES // (size * sum(map(len, self.times)))
-        )
-        return max(1, min(starts, lanes // self.study.unknowns.places.shape[1]))
+        values = size * sum(map(len, self.times))
+        members = min(widest_chunk(size), _BATCH_VALUES // values)
+        return max(1, min(starts, members // self.study.unknowns.places.shape[1]))
 
-    def _batch(self, thetas: Sequence[Vector], width: int) -> list[Point]:
+    def _points(self, thetas: Sequence[Vector], width: int) -> list[Point]:
         padded = np.take(thetas, np.arange(width), axis=0, mode="clip")
         runs = [self._runs(index, padded) for index in range(len(self.times))]
         return [
-            self._point(theta, [[run[member] for run in own] for own in runs])
-            for member, theta in enumerate(thetas)
+            self._point(theta, [experiment[row] for experiment in runs])
+            for row, theta in enumerate(thetas)
         ]
 
-    def _runs(self, index: int, thetas: Any) -> list[list["_Run"]]:
-        """For each of an experiment's simulations, each member's run."""
-        lanes = directions = thetas[:, self.study.unknowns.places[index]]
+    def _runs(
+        self, index: int, thetas: Float[np.ndarray, "points unknowns"]
+    ) -> list[list[_Run]]:
+        """Return, for each point, the runs of one experiment."""
+        members = directions = thetas[:, self.study.unknowns.places[index]]
+        columns = 1
         if thetas.shape[1] <= MOST_COLUMNS:
-            count, size = lanes.shape
-            lanes, directions = lanes.repeat(size, 0), np.tile(np.eye(size), (count, 1))
-        started = [
-            (linearised(simulation, lanes, cast(Any, directions)), scored)
+            columns = members.shape[1]
+            members = members.repeat(columns, 0)
+            directions = np.tile(np.eye(columns), (len(thetas), 1))
+        # All are begun before any is waited for.
+        begun = [
+            (predict_with_derivatives(simulation, members, directions), scored)
             for simulation, scored in self.simulations(index)
         ]
+        ended = jax.device_get(begun)
         return [
-            _by_member(len(thetas), jax.device_get(outputs), scored)
-            for outputs, scored in started
+            [
+                _Run(ys[..., i], slopes[..., i : i + columns], int(codes[i]), scored)
+                for (ys, slopes, codes), scored in ended
+            ]
+            for i in range(0, len(members), columns)
         ]
 
-    def _point(self, theta: Vector, runs: list[list["_Run"]]) -> Point:
-        residuals, slopes, predictions = [], [], []
-        for index, own in enumerate(runs):
+    def _point(self, theta: Vector, runs: list[list[_Run]]) -> Point:
+        residuals, sensitivities, predictions, whole = [], [], [], []
+        for index, pair in enumerate(runs):
             ys, weights = self.study.experiments[index].ys, self.weights[index]
-            predicted, own_slopes = _merged(own[0], own[-1])
+            predicted, derivatives = _merged(pair[0], pair[-1])
             counted = np.flatnonzero(weights)
             scale = weights.ravel()[counted]
-            own_slopes = own_slopes.reshape(predicted.size, -1).take(counted, 0)
+            derivatives = derivatives.reshape(predicted.size, -1).take(counted, 0)
             with np.errstate(all="ignore"):
                 residuals.append(scale * (predicted - ys).ravel()[counted])
-                slopes.append(self._among_all(index, scale[:, None] * own_slopes))
+                sensitivities.append(self._widened(index, scale[:, None] * derivatives))
             predictions.append(predicted)
-        whole = [
-            [run.values[: len(times)] for run in own]
-            for own, times in zip(runs, self.times, strict=True)
-        ]
-        result = RESULTS(max(run.code for own in runs for run in own))
-        misses, jacobian = np.hstack(residuals), np.vstack(slopes)
-        return checked(Point(theta, misses, jacobian, predictions, whole, result))
+            whole.append([run.values[: len(self.times[index])] for run in pair])
+        result = RESULTS(max(run.code for pair in runs for run in pair))
+        stacked = np.hstack(residuals), np.vstack(sensitivities)
+        return Point(theta, *stacked, predictions, whole, result).checked()
 
-    def _among_all(self, index: int, slopes: np.ndarray) -> np.ndarray:
+    def _widened(self, index: int, jacobian: np.ndarray) -> np.ndarray:
+        """Add zero columns for the unknowns that only other experiments see."""
         unknowns = self.study.unknowns
         if len(unknowns.start) > MOST_COLUMNS or not unknowns.separate:
-            return slopes
-        spread = np.zeros((len(slopes), len(unknowns.start)))
-        spread[:, unknowns.places[index]] = slopes
-        return spread
-
-
-def checked(point: Point) -> Point:
-    """Mark a point as failed if squares of its numbers would not be finite."""
-    sizes = (np.abs(array).max(initial=0) for array in (point.residuals, point.slopes))
-    if point.ok and not all(size < 1e100 for size in sizes):
-        return point._replace(result=RESULTS.non_finite)
-    return point
-
-
-class _Run(NamedTuple):
-    values: Float[np.ndarray, "times channels"]
-    slopes: Float[np.ndarray, "times channels columns"]
-    code: int
-    scored: Bool[np.ndarray, "samples channels"]
-
-
-def _by_member(width: int, outputs: Any, scored: Any) -> list[_Run]:
-    """Gather the lanes of each member, which differ only in their directions."""
-    values, slopes, codes = outputs
-    lanes = len(codes) // width
-    return [
-        _Run(values[..., i], slopes[..., i : i + lanes], int(codes[i]), scored)
-        for i in range(0, len(codes), lanes)
-    ]
+            return jacobian
+        widened = np.zeros((len(jacobian), len(unknowns.start)))
+        widened[:, unknowns.places[index]] = jacobian
+        return widened
 
 
 def _merged(first: _Run, last: _Run) -> tuple[Table, np.ndarray]:
-    """The predictions and their slopes, each from the run that is scored there."""
-    samples = len(first.scored)
+    """Return predictions and derivatives, each from the run that is scored there."""
+    scored, rows = first.scored, slice(len(first.scored))
     return (
-        np.where(first.scored, first.values[:samples], last.values[:samples]),
-        np.where(
-            first.scored[..., None], first.slopes[:samples], last.slopes[:samples]
-        ),
+        np.where(scored, first.values[rows], last.values[rows]),
+        np.where(scored[..., None], first.derivatives[rows], last.derivatives[rows]),
     )

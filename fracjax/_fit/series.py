@@ -4,11 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 
-from .data import Experiment
-
-Series = Float[np.ndarray, " samples"]
+from .experiments import Experiment, Series
 
 _STENCIL = 5
 _FEWEST_CYCLES = 3
@@ -19,27 +17,28 @@ _SWING = 6  # From the lowest of noise to its highest, in standard deviations.
 _NEARBY = 31  # Samples.
 
 
-class Rhythm(NamedTuple):
+class Oscillation(NamedTuple):
     """The period of a record, and the channels that are sampled well within it."""
 
     period: float
     dense: Bool[np.ndarray, " channels"]
 
     @classmethod
-    def at(cls, period: float, experiment: Experiment) -> "Rhythm":
+    def at(cls, period: float, experiment: Experiment) -> "Oscillation":
+        """Return the oscillation of an experiment whose period is known."""
         gaps = [usual_gap(experiment.ts[present]) for present in experiment.present.T]
         return cls(period, np.array(gaps) * _FEWEST_PER_CYCLE <= period)
 
 
 def distinct(ts: Series, values: Series) -> tuple[Series, Series]:
-    """The values that are present, with those of a repeated time averaged."""
+    """Return the times and values present, with those of a repeated time averaged."""
     present = ~np.isnan(values)
     times, slots = np.unique(ts[present], return_inverse=True)
     return times, np.bincount(slots, values[present]) / np.bincount(slots)
 
 
 def roughness(ts: Series, values: Series) -> Series:
-    """Fourth divided differences, scaled to leave white noise at its size."""
+    """Return fourth divided differences, scaled to leave white noise at its size."""
     if len(ts) < _STENCIL:
         return np.zeros(1)
     count = len(ts) - _STENCIL + 1
@@ -51,23 +50,36 @@ def roughness(ts: Series, values: Series) -> Series:
     return total / np.linalg.norm(weights, axis=0)
 
 
-def rhythm_of(experiment: Experiment) -> Rhythm | None:
-    """None unless some channel goes through several cycles."""
+def oscillations_of(experiments: list[Experiment]) -> list[Oscillation] | None:
+    """Return one for each experiment if any oscillates. The others take its period."""
+    found = list(map(oscillation_of, experiments))
+    periods = [oscillation.period for oscillation in found if oscillation]
+    if not periods:
+        return None
+    return [
+        oscillation or Oscillation.at(float(np.median(periods)), experiment)
+        for oscillation, experiment in zip(found, experiments, strict=True)
+    ]
+
+
+def oscillation_of(experiment: Experiment) -> Oscillation | None:
+    """Return the oscillation, if some channel goes through several cycles."""
     series = [distinct(experiment.ts, column) for column in experiment.ys.T]
     periods = [period for one in series if (period := _period(*one)) is not None]
     if not periods:
         return None
-    rhythm = Rhythm.at(float(np.median(periods)), experiment)
-    return rhythm if rhythm.dense.any() else None
+    oscillation = Oscillation.at(float(np.median(periods)), experiment)
+    return oscillation if oscillation.dense.any() else None
 
 
 def usual_gap(ts: Series, quantile: float = 0.5) -> float:
-    """The spacing of sorted times, repeated ones aside."""
+    """Return the spacing of sorted times, repeated ones aside."""
     gaps = np.diff(ts)
     return float(np.quantile(gaps[gaps > 0], quantile)) if gaps.any() else np.inf
 
 
 def _period(ts: Series, values: Series) -> float | None:
+    """Return the usual time between peaks, if there are enough above the noise."""
     if len(ts) < _FEWEST_CYCLES * _FEWEST_PER_CYCLE:
         return None
     low, high = np.quantile(values, [0.01, 0.99])

@@ -1,9 +1,11 @@
 """How much each value counts."""
 
+import dataclasses
+
 import numpy as np
 from jaxtyping import Float
 
-from .data import Experiment, Table
+from .experiments import Experiment, Mask, Table
 from .objective import Objective, Point
 
 # A channel's own variance is trusted from this many values beyond the unknowns.
@@ -13,7 +15,7 @@ _WIDEST_RATIO = 1e3
 
 
 def first_weights(experiment: Experiment) -> Table:
-    """1/sigma, or without it, such that channels in any units count alike."""
+    """Return 1/sigma, or without it weights under which all channels count alike."""
     if experiment.sigma is not None:
         return experiment.present / experiment.sigma
     spreads = _root_mean_square(
@@ -40,19 +42,18 @@ def reweighted(objective: Objective, point: Point) -> Objective:
         misses.append(_root_mean_square(weights[-1] * miss, where))
     worst = max(miss.max() for miss in misses)
     ratios = [np.maximum(miss / worst, 1 / _WIDEST_RATIO) for miss in misses]
-    return objective.changed(
-        weights=[w / ratio[None] for w, ratio in zip(weights, ratios, strict=True)]
+    return dataclasses.replace(
+        objective,
+        weights=[w / ratio[None] for w, ratio in zip(weights, ratios, strict=True)],
     )
 
 
 def deviations(experiment: Experiment, weights: Table) -> Table:
-    """The weighted residuals of the best constant for each channel."""
+    """Return the weighted residuals of the best constant for each channel."""
     ys, total = np.nan_to_num(experiment.ys), np.sum(weights**2, 0)
     means = np.sum(weights**2 * ys, 0) / np.where(total > 0, total, 1)
     return weights * (ys - means[None])
 
 
-def _root_mean_square(
-    table: Table, where: np.ndarray
-) -> Float[np.ndarray, " channels"]:
+def _root_mean_square(table: Table, where: Mask) -> Float[np.ndarray, " channels"]:
     return np.sqrt(np.sum(table**2, 0) / np.maximum(np.sum(where, 0), 1))

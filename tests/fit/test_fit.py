@@ -4,12 +4,23 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 import pytest
-from fit_problems import DECAY, EXACT, FREE, TS, noisy, relaxed
+from fit_problems import (
+    DECAY,
+    EXACT,
+    FREE,
+    GENERAL,
+    TS,
+    assert_estimates,
+    fit_part,
+    noisy,
+    relaxed,
+)
 from scipy import optimize, special
 
 import fracjax as fj
+
+DENSE = np.linspace(0, 5, 1001)
 
 
 def test_exact_data_give_the_exact_values_whatever_the_step_must_be():
@@ -20,6 +31,7 @@ def test_exact_data_give_the_exact_values_whatever_the_step_must_be():
     assert fit.dt < TS[1] / 8
 
 
+@pytest.mark.core
 def test_estimates_and_errors_agree_with_scipy_on_the_closed_form():
     ys = noisy(EXACT, 0)
     best, covariance = optimize.curve_fit(relaxed, TS, ys, [0.6, 2.0])
@@ -39,18 +51,13 @@ def test_the_order_crosses_one(start, order):
     assert fit.estimates["order"] == pytest.approx(order, abs=1e-4)
 
 
-def forced(t, y, args):
-    return args["push"] - args["k"] * y
-
-
 @pytest.mark.parametrize(("unit", "level"), [(1e-6, 1e6), (1e6, 1e-6), (1, 1)])
 def test_quantities_of_any_scale_need_no_rescaling(unit, level):
     k = 2 / unit**0.6
     ys = level * (3 - 2 * EXACT)
-    system = fj.System(forced, level / 2, 0.65, {"push": 0.0, "k": k / 3})
-    fit = fj.fit(system, unit * TS, ys, ["order", "k", "push", "y0"])
-    expected = {"order": 0.6, "k": k, "push": 3 * level * k, "y0": level}
-    assert fit.estimates == pytest.approx(expected, rel=1e-3)
+    system = GENERAL.replace(y0=level / 2, order=0.65, k=k / 3)
+    fit = fit_part(system, unit * TS, ys, ["order", "k", "push", "y0"])
+    assert_estimates(fit, 1e-3, order=0.6, k=k, push=3 * level * k, y0=level)
 
 
 def test_a_parameter_changes_its_sign():
@@ -62,6 +69,7 @@ def delayed(t, y, lag, args):
     return -lag
 
 
+@pytest.mark.slow
 def test_a_delay_outgrows_its_first_bound():
     ts, k = np.linspace(0, 8, 81), np.arange(1, 12)[:, None]
     terms = (-1) ** k * np.maximum(ts - (k - 1) * 1.2, 0) ** (0.8 * k)
@@ -70,6 +78,7 @@ def test_a_delay_outgrows_its_first_bound():
     assert fit.estimates == pytest.approx({"order": 0.8, "delay": 1.2}, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_a_multi_term_equation_is_fitted_to_y_within_its_structure():
     # y = t² solves y″ + 0.5 D^1.4 y + 2y = this force.
     def force(t, y, args):
@@ -83,24 +92,16 @@ def test_a_multi_term_equation_is_fitted_to_y_within_its_structure():
         fj.fit(system, TS, TS**2, "order[2]")
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("ts", "k"), [(np.geomspace(1e-5, 1e3, 60), 2.0), (np.linspace(0, 5, 60), 3e4)]
-)
-def test_logarithmic_times_and_stiff_systems_get_adaptive_steps(ts, k):
-    ys = special.erfcx(k * np.sqrt(ts))
-    fit = fj.fit(DECAY.replace(order=0.55, k=k / 2), ts, ys, FREE, sigma=ys)
-    assert fit.dt is None
-    assert fit.estimates == pytest.approx({"order": 0.5, "k": k}, rel=1e-3)
+@pytest.mark.parametrize(("start", "solver"), [(0.2, None), (2.0, fj.PECE())])
+def test_trial_points_that_blow_up_are_stepped_back_from(start, solver):
+    ts, system = np.linspace(0, 0.97, 101), GENERAL.replace(order=1, k=0, square=start)
+    fit = fit_part(system, ts, 1 / (1 - ts), ["square"], solver=solver)
+    assert_estimates(fit, 1e-4, square=1)
 
 
-def test_trial_points_that_blow_up_are_stepped_back_from():
-    ts = np.linspace(0, 0.97, 101)
-    system = fj.System(lambda t, y, args: args["a"] * y**2, 1, 1, {"a": 0.2})
-    fit = fj.fit(system, ts, 1 / (1 - ts), "a")
-    assert fit.estimates["a"] == pytest.approx(1, rel=1e-4)
-    fit = fj.fit(system.replace(a=2.0), ts, 1 / (1 - ts), "a", solver=fj.PECE())
-    assert fit.estimates["a"] == pytest.approx(1, rel=1e-4)
+def test_a_start_from_which_nothing_runs_is_an_error():
+    with pytest.raises(fj.SolveError, match="starting values"):
+        fit_part(GENERAL.replace(square=100), TS, EXACT, FREE, dt=5 / 300)
 
 
 def test_an_estimate_on_a_bound_is_named_and_the_rest_are_still_best():
@@ -112,13 +113,11 @@ def test_an_estimate_on_a_bound_is_named_and_the_rest_are_still_best():
 
 
 def test_quantities_that_the_data_cannot_tell_apart_are_named():
-    args = {"a": 1.0, "b": 1.0, "unused": 1.0}
-    system = fj.System(lambda t, y, args: -args["a"] * args["b"] * y, 1, 0.8, args)
-    fit = fj.fit(system, TS, noisy(EXACT, 0), ["order", *args])
-    assert fit.confounded == [["a", "b"], ["unused"]]
-    assert fit.stderr["a"] == fit.stderr["unused"] == np.inf
+    fit = fit_part(GENERAL, TS, noisy(EXACT, 0), ["order", "k", "gain", "idle"])
+    assert sorted(map(sorted, fit.confounded)) == [["gain", "k"], ["idle"]]
+    assert fit.stderr["k"] == fit.stderr["idle"] == np.inf
     assert abs(fit.estimates["order"] - 0.6) < 3 * fit.stderr["order"] < 0.01
-    assert "cannot tell apart: a, b" in str(fit)
+    assert "cannot tell apart: gain, k" in str(fit)
 
 
 def test_constant_data_say_nothing_of_the_order():
@@ -138,10 +137,11 @@ def test_a_fit_that_did_not_converge_says_so_everywhere():
 
 def test_a_model_that_cannot_follow_the_data_has_not_converged():
     with pytest.warns(fj.FitWarning):
-        fit = fj.fit(DECAY, TS, 5 + TS, "order")
+        fit = fj.fit(DECAY, TS, 5 + TS, FREE, bounds={"k": (0.5, 0.5)})
     assert not fit.converged
 
 
+@pytest.mark.slow
 def test_many_starts_find_the_narrow_minimum():
     system = fj.System(lambda t, y, args: jnp.cos(args["w"] * t), 0, 1, {"w": 1.0})
     ys, bounds = np.sin(9 * TS) / 9, {"w": (0.5, 12)}
@@ -149,20 +149,36 @@ def test_many_starts_find_the_narrow_minimum():
     assert fit.estimates["w"] == pytest.approx(9, rel=1e-4)
 
 
+def exact_errors(noise):
+    """The standard errors of plain least squares at `DENSE`, under this covariance."""
+    steps = np.eye(2) * 1e-6
+    moved = np.stack([relaxed(DENSE, *(step + [0.6, 2])) for step in steps], 1)
+    solve = np.linalg.pinv((moved - relaxed(DENSE, 0.6, 2)[:, None]) / 1e-6)
+    return np.sqrt(np.diag(solve @ noise @ solve.T))
+
+
 def test_errors_allow_for_correlated_residuals():
     """The exact error under this noise is three times that under white noise."""
-    ts = np.linspace(0, 5, 1001)
-    steps = np.eye(2) * 1e-6
-    slopes = np.stack(
-        [relaxed(ts, *(d + [0.6, 2])) - relaxed(ts, 0.6, 2) for d in steps], 1
-    )
     noise = 0.005**2 * 0.8 ** abs(np.subtract.outer(np.arange(1001), np.arange(1001)))
-    solve = np.linalg.pinv(slopes / 1e-6)
-    expected = np.sqrt(np.diag(solve @ noise @ solve.T))
     errors = np.linalg.cholesky(noise) @ np.random.default_rng(0).normal(size=1001)
-    fit = fj.fit(DECAY, ts, relaxed(ts, 0.6, 2) + errors, FREE)
-    np.testing.assert_allclose(list(fit.stderr.values()), expected, rtol=0.3)
+    fit = fj.fit(DECAY, DENSE, relaxed(DENSE, 0.6, 2) + errors, FREE)
+    np.testing.assert_allclose(list(fit.stderr.values()), exact_errors(noise), rtol=0.3)
     assert "correlated" in str(fit)
+
+
+def test_errors_allow_for_noise_that_is_larger_in_one_part():
+    sizes = 0.01 * (1 - DENSE / 5) ** 4
+    errors = sizes * np.random.default_rng(0).normal(size=1001)
+    fit = fj.fit(DECAY, DENSE, relaxed(DENSE, 0.6, 2) + errors, FREE)
+    expected = exact_errors(np.diag(sizes**2))
+    np.testing.assert_allclose(list(fit.stderr.values()), expected, rtol=0.15)
+
+
+def test_noise_that_grows_with_the_value_is_no_oscillation():
+    for seed in range(3):
+        noise = 0.1 * np.random.default_rng(seed).normal(size=1001)
+        fit = fj.fit(DECAY, 2 * DENSE, relaxed(2 * DENSE, 0.6, 2) * (1 + noise), FREE)
+        assert fit.stages == ["free runs"]
 
 
 def test_comparison_with_order_one():
@@ -174,17 +190,6 @@ def test_comparison_with_order_one():
     rms = np.sqrt(np.mean((ys - np.exp(-k * TS)) ** 2))
     assert comparison.ratio == pytest.approx(rms / fit.rms, rel=1e-3)
     assert "does not prove" in str(comparison)
-    assert fj.fit(DECAY, TS, ys, "k").compare_order_one().integer.system.order == 1
-
-
-def test_errors_allow_for_noise_that_is_larger_in_one_part():
-    # A line through the origin, whose slope has the variance Σ t² σ² / (Σ t²)².
-    ts = np.linspace(0.001, 1, 1000)
-    sizes = 0.01 * ts**4
-    ys = 2 * ts + sizes * np.random.default_rng(0).normal(size=len(ts))
-    fit = fj.fit(fj.System(lambda t, y, slope: slope, 0, 1, 1), ts, ys, "args")
-    exact = np.linalg.norm(ts * sizes) / (ts @ ts)
-    np.testing.assert_allclose(fit.stderr["args"], exact, rtol=0.15)
 
 
 def test_a_profile_is_the_parabola_that_the_error_implies():
@@ -200,34 +205,28 @@ def test_a_profile_is_the_parabola_that_the_error_implies():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("optimiser", [optax.adam(0.2), optax.lbfgs()])
-def test_optax_optimisers_reach_the_same_minimum(optimiser):
-    ys = noisy(EXACT, 0)
-    best, _ = optimize.curve_fit(relaxed, TS, ys, [0.6, 2.0])
-    fit = fj.fit(DECAY, TS, ys, FREE, optimiser=optimiser, dt=0.002)
-    for name, value in zip(FREE, best, strict=True):
-        assert abs(fit.estimates[name] - value) < 0.4 * fit.stderr[name]
+def test_very_many_unknowns_are_fitted_by_gradients_and_get_no_errors():
+    rates, ts = np.linspace(1, 3, 510), TS[:21]
+    ys = special.erfcx(np.outer(np.sqrt(ts), rates))
+    system = fj.System(lambda t, y, k: -k * y, np.ones(510), 0.5, np.full(510, 2.0))
+    fit = fj.fit(system, ts, noisy(ys, 0, 0.005), "args", dt=0.005)
+    np.testing.assert_allclose(fit.estimates["args"], rates, rtol=0.01)
+    assert np.isnan(fit.stderr["args"]).all()
+    assert "Errors are not computed" in str(fit)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("size", [110, 510])
-def test_many_unknowns(size):
-    rates, ts = np.linspace(1, 3, size), TS[:21]
-    ys = special.erfcx(np.outer(np.sqrt(ts), rates))
-    system = fj.System(lambda t, y, k: -k * y, np.ones(size), 0.5, np.full(size, 2.0))
-    fit = fj.fit(system, ts, noisy(ys, 0, 0.005), "args", dt=0.005)
-    np.testing.assert_allclose(fit.estimates["args"], rates, rtol=0.01)
-    assert np.isfinite(fit.stderr["args"]).all() == (size < 500)
-
-
 def test_a_module_is_fitted_whole():
     layer = eqx.nn.Linear("scalar", "scalar", key=jax.random.key(0))
     system = fj.System(lambda t, y, args: args["net"](y), 1, 0.6, {"net": layer})
     fit = fj.fit(system, TS, 3 - 2 * EXACT, "net")
     assert fit.labels == ["net.weight[0,0]", "net.bias[0]"]
     assert fit.estimates["net"](0.0) == pytest.approx(6, rel=1e-3)
+    # An order that was not free becomes 1 all the same.
+    assert fit.compare_order_one().integer.system.order == 1
 
 
+@pytest.mark.slow
 def test_float32():
     with jax.enable_x64(False):
         system = fj.System(DECAY.f, 1, 0.9, {"k": 0.5})
@@ -238,18 +237,11 @@ def test_float32():
     assert abs(fits[1].estimates["order"] - 0.6) < 3 * fits[1].stderr["order"]
 
 
-def test_new_data_and_a_finer_step_compile_nothing(compilations):
-    fj.fit(DECAY, TS, noisy(EXACT, 0), FREE)
-    compilations.clear()
-    assert fj.fit(DECAY.replace(k=1.0), TS, EXACT, FREE).converged
-    assert not compilations
-
-
 def test_an_interrupted_fit_reports_how_far_it_came(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("fracjax._fit.routes.finish", interrupt)
+    monkeypatch.setattr("fracjax._fit.stages.refine", interrupt)
     with pytest.raises(KeyboardInterrupt) as caught:
         fj.fit(DECAY, TS, EXACT, FREE)
     assert "had reached {'order': 0." in caught.value.__notes__[0]

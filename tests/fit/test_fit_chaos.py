@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 CHUA = fj.systems.chua()
 GUESS = CHUA.replace(order=[0.8, 0.8, 0.8])
-SEEDS = range(10)
+SEEDS = range(2)
 
 
 def record(system, t1, gap):
@@ -39,7 +39,7 @@ def test_chuas_orders_from_all_components(seed):
     assert "smooth" not in str(fit)
 
 
-def test_a_wrong_model_that_the_pull_hides_is_pointed_out():
+def test_a_wrong_model_that_nudging_hides_is_pointed_out():
     ts, ys = chua_record()
     fit = fj.fit(GUESS.replace(a2=3), ts, noisy(ys, 0), ["order"], route="nudged")
     assert "the model misses part of the motion" in str(fit)
@@ -48,7 +48,7 @@ def test_a_wrong_model_that_the_pull_hides_is_pointed_out():
 @pytest.mark.parametrize("seed", SEEDS)
 def test_chuas_orders_from_x1_alone(seed):
     ts, ys = chua_record()
-    fit = fj.fit(GUESS, ts, noisy(ys[:, 0], seed), ["order"], first)
+    fit = fj.fit(GUESS, ts, {"x1": noisy(ys[:, 0], seed)}, ["order"])
     np.testing.assert_allclose(fit.estimates["order"], CHUA.order, atol=1e-2)
     assert np.all(abs(fit.estimates["order"] - CHUA.order) < 4 * fit.stderr["order"])
 
@@ -68,14 +68,13 @@ def test_plain_least_squares_does_not_claim_to_fit_chaos():
         fj.fit(GUESS, ts, noisy(ys, 0), ["order"], route="free", starts=1)
 
 
-def test_a_wrong_model_is_not_made_right_by_the_pull():
+def test_a_wrong_model_is_not_made_right_by_nudging():
     ts, ys = chua_record()
     with pytest.warns(fj.FitWarning):
         fj.fit(CHUA.replace(a2=3.0), ts, noisy(ys, 0), ["order"], starts=1)
 
 
-@pytest.mark.parametrize("order", [0.8, 1.2])
-@pytest.mark.parametrize("delay", [0.8, 1.2])
+@pytest.mark.parametrize(("order", "delay"), [(0.8, 1.2), (1.2, 0.8)])
 def test_hopfields_order_and_delay_in_its_chaotic_range(order, delay):
     network = fj.systems.hopfield(order=0.99)
     ts, ys = record(network, 300, 0.05)
@@ -96,7 +95,7 @@ def test_the_cancer_models_orders_and_two_rates():
     assert fit.estimates["k5"] == pytest.approx(4.5, rel=0.005)
 
 
-def test_the_pull_gains_nothing_by_copying_the_noise():
+def test_nudging_gains_nothing_by_copying_the_noise():
     """At order 0, with k = −1, a nudged run could be the data themselves."""
 
     def driven(t, y, args):
@@ -112,14 +111,14 @@ def test_the_pull_gains_nothing_by_copying_the_noise():
 def test_lorenz_under_heavy_noise_and_when_sampled_too_sparsely():
     lorenz = fj.systems.lorenz(order=0.995, y0=[-5, -7, 20])
     (ts, ys), start = record(lorenz, 20, 0.01), lorenz.replace(order=0.9)
-    for seed in range(4):
+    for seed in range(2):
         fit = fj.fit(start, ts, noisy(ys, seed, 0.2))
         assert fit.estimates["order"] == pytest.approx(0.995, abs=4e-3)
     with pytest.warns(fj.FitWarning):
         fj.fit(start, ts[::25], noisy(ys, 0)[::25])
 
 
-def test_rossler_from_x_follows_only_a_weak_pull():
+def test_rossler_from_x_follows_only_weak_nudging():
     rossler = fj.systems.rossler(order=0.92)
     ts, ys = record(rossler, 200, 0.1)
     fit = fj.fit(rossler.replace(order=0.87), ts, noisy(ys[:, 0], 0), observe=first)

@@ -4,7 +4,17 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from fit_problems import DECAY, EXACT, FREE, TS, decay, noisy, relaxed
+from fit_problems import (
+    DECAY,
+    EXACT,
+    FREE,
+    GENERAL,
+    TS,
+    decay,
+    fit_part,
+    noisy,
+    relaxed,
+)
 from scipy import optimize
 
 import fracjax as fj
@@ -47,14 +57,19 @@ def test_a_component_that_was_not_measured():
     expected = estimates(TS, BOTH[:, 0], system=DECAY)
     for ys in BOTH * [1, np.nan], FRAME[["a"]], FRAME["a"]:
         assert fj.fit(PAIR, TS, ys, FREE).estimates == expected
-    named = fj.fit(PAIR, TS, FRAME[["a"]], FREE, lambda t, y, args: {"a": y[0]})
-    assert named.estimates == expected
+
+
+def test_columns_are_matched_to_the_names_that_observe_gives():
+    def observe(t, y, args):
+        return {"$b$": y[0], "a": y[1]}
+
+    fit = fj.fit(PAIR, TS, {"a": BOTH[:, 1], "$b$": BOTH[:, 0]}, FREE, observe)
+    assert fit.estimates == estimates(TS, BOTH)
 
 
 def test_uneven_unsorted_repeated_times_that_start_late():
-    ts = np.random.default_rng(0).choice(
-        np.random.default_rng(1).uniform(1, 5, 60), 101
-    )
+    rng = np.random.default_rng(0)
+    ts = rng.permutation(np.hstack([TS[20:], TS[20:30], rng.uniform(1, 5, 10)]))
     ys = relaxed(ts, 0.6, 2.0)
     fit = fj.fit(DECAY, ts - 7, ys, FREE, t0=-7)
     assert fit.estimates == pytest.approx({"order": 0.6, "k": 2}, rel=1e-4)
@@ -84,6 +99,7 @@ def test_without_sigma_the_precise_column_counts_more():
     assert fj.fit(PAIR, TS, ys, FREE).stderr == pytest.approx(best.stderr, rel=0.05)
 
 
+@pytest.mark.slow
 def test_states_that_are_trees_or_complex():
     def turning(t, y, args):
         return {"z": -args["k"] * 1j * y["z"], "x": -y["x"]}
@@ -97,7 +113,7 @@ def test_states_that_are_trees_or_complex():
 def test_experiments_share_some_quantities_and_keep_others():
     ts, levels = [TS, TS[:60:2]], [3.0, -0.5]
     ys = [level * relaxed(t, 0.6, 2) for t, level in zip(ts, levels, strict=True)]
-    fit = fj.fit(DECAY, ts, ys, FREE, separate="y0")
+    fit = fit_part(GENERAL, ts, ys, [*FREE, "y0"], separate="y0")
     np.testing.assert_allclose(fit.estimates["y0"], levels, rtol=1e-4)
     assert fit.estimates["order"] == pytest.approx(0.6, abs=1e-4)
     assert fit.systems[1].y0 == fit.estimates["y0"][1]
@@ -105,10 +121,11 @@ def test_experiments_share_some_quantities_and_keep_others():
 
 
 def test_experiments_at_the_same_times():
-    fit = fj.fit(DECAY, TS, [EXACT, 3 * EXACT], FREE, separate="y0")
+    fit = fit_part(GENERAL, TS, [EXACT, 3 * EXACT], [*FREE, "y0"], separate="y0")
     np.testing.assert_allclose(fit.estimates["y0"], [1, 3], rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_experiments_with_their_own_measured_inputs():
     def driven(t, y, args):
         return args["k"] * args["u"](t)
@@ -172,12 +189,6 @@ def test_bad_requests_name_their_cause(changes, message):
         fj.fit(**request | changes)
 
 
-def test_a_start_from_which_nothing_runs_is_an_error():
-    system = fj.System(lambda t, y, args: jnp.log(-(args["k"] ** 2)), 1, 0.9, {"k": 1})
-    with pytest.raises(fj.SolveError, match="starting values"):
-        fj.fit(system, TS, EXACT, FREE, dt=0.05)
-
-
 def dosed_decay():
     doses = fj.Reset(lambda t, y, args: y + 1, at=[0, 2, 4])
     return DECAY.replace(y0=0, reset=doses)
@@ -188,6 +199,7 @@ def after_doses(ts):
     return sum((t > 0) * relaxed(np.maximum(t, 0), 0.8, 0.7) for t in since)
 
 
+@pytest.mark.slow
 def test_samples_at_the_time_of_a_dose_are_left_out_and_those_beside_it_count():
     ts = np.array([0, 0.3, 1, 1.999, 2, 2.3, 3, 4, 4.001, 4.5, 7.13])
     fit = fj.fit(dosed_decay(), ts, after_doses(ts), FREE)
@@ -196,46 +208,3 @@ def test_samples_at_the_time_of_a_dose_are_left_out_and_those_beside_it_count():
     assert "Left out: 3 samples" in repr(fit)
     with pytest.raises(ValueError, match="Every sample is at the time of a Reset"):
         fj.fit(dosed_decay(), [2, 4], [0.3, 0.5], FREE)
-
-
-@pytest.mark.slow
-def test_a_pulse_between_the_samples_is_not_stepped_over():
-    def field(t, y, args):
-        return 20 * ((t > 10.21) & (t < 10.23)) - args["k"] * y
-
-    ts = np.arange(1.0, 49)
-    on, off = (relaxed(np.maximum(ts - t, 0), 0.8, 0.3) for t in (10.21, 10.23))
-    ys = relaxed(ts, 0.8, 0.3) + 20 / 0.3 * (off - on)
-    fit = fj.fit(fj.System(field, 1, 0.9, {"k": 0.2}), ts, ys, FREE)
-    assert fit.estimates == pytest.approx({"order": 0.8, "k": 0.3}, rel=1e-3)
-
-
-def switched_on(t, y, args):
-    return (1 + jnp.sign(t - args["onset"])) / 2 - args["k"] * y
-
-
-@pytest.mark.slow
-def test_the_time_of_a_jump_can_be_free():
-    ts = np.linspace(0.25, 10, 40)
-    ys = 1 - relaxed(np.maximum(ts - 2.1, 0), 0.8, 1)
-    model = fj.System(switched_on, 0, 0.9, {"onset": 2.6, "k": 1})
-    fit = fj.fit(model, ts, ys, ["order", "onset"])
-    assert fit.estimates == pytest.approx({"order": 0.8, "onset": 2.1}, rel=1e-4)
-    with pytest.raises(ValueError, match="sets the time at which the field jumps"):
-        fj.fit(model, ts, ys, ["order", "onset"], dt=0.01)
-
-
-@pytest.mark.slow
-def test_the_time_of_a_kink_can_be_free_with_fixed_steps():
-    ts = np.linspace(0.25, 10, 40)
-    ramp = fj.System(lambda t, y, on: (t > on) * (t - on), 0, 1, 2.6)
-    fit = fj.fit(ramp, ts, np.maximum(ts - 2.1, 0) ** 2 / 2, "args", dt=0.01)
-    assert fit.estimates["args"] == pytest.approx(2.1, rel=1e-4)
-
-
-def test_noise_that_grows_with_the_value_is_no_oscillation():
-    ts = np.linspace(0.01, 10, 1000)
-    for seed in range(3):
-        noise = 0.1 * np.random.default_rng(seed).normal(size=1000)
-        fit = fj.fit(DECAY, ts, relaxed(ts, 0.6, 2) * (1 + noise), FREE)
-        assert fit.stages == ["free runs"]

@@ -12,13 +12,12 @@ from jaxtyping import Array, Float
 from .._calculus.operators import fractional_integral
 from .._equation.delays import varies
 from .._equation.orders import form_of
-from .._equation.system import System
 from .._jax.programs import compiled
 from .._simulate.problem import Problem
-from .box import Vector
 from .nudging import Nudging
-from .objective import Point, checked
-from .unknowns import Values, unpack
+from .objective import Point
+from .prediction import Model
+from .search_space import Vector
 from .weights import first_weights
 
 States = Float[Array, "nodes size"]
@@ -27,14 +26,15 @@ _NODES_PER_WINDOW = 64
 
 
 class _Record(NamedTuple):
-    system: System
-    like: Values
+    """The data of one experiment at even times, and their weight in each window."""
+
+    model: Model
     ts: Float[Array, " nodes"]
     ys: States
     weights: Float[Array, "windows 1 size"]
 
 
-class Matching:
+class IntegralMatching:
     """The residuals in windows of about a cycle, each with an offset of its own.
 
     The offsets take up the noise that the integral has gathered, and any error in y0.
@@ -46,14 +46,14 @@ class Matching:
 
     @staticmethod
     def applies(nudging: Nudging) -> bool:
-        """Whether the data give the whole state, which only the field moves."""
+        """Tell whether the data give the whole state, which only the field moves."""
         study = nudging.study
         return study.observe is None and all(
-            rhythm.dense.all()
-            and len(rhythm.dense) == system.size
+            oscillation.dense.all()
+            and len(oscillation.dense) == system.size
             and not (system.reset or varies(system.delay) or form_of(system.order))
-            for rhythm, (system, *_) in zip(
-                nudging.rhythms, study.experiments, strict=True
+            for oscillation, (system, *_) in zip(
+                nudging.oscillations, study.experiments, strict=True
             )
         )
 
@@ -61,28 +61,24 @@ class Matching:
         return [self._point(theta) for theta in thetas]
 
     def _point(self, theta: Vector) -> Point:
-        residuals, slopes = [], []
-        for record, places in zip(
-            self.records, self.study.unknowns.places, strict=True
-        ):
-            own_slopes, values = jax.device_get(
-                _linearised(record, jnp.asarray(theta[places]))
-            )
+        residuals, jacobians = [], []
+        pairs = zip(self.records, self.study.unknowns.places, strict=True)
+        for record, places in pairs:
+            jacobian, values = jax.device_get(_with_jacobian(record, theta[places]))
             residuals.append(values)
-            slopes.append(np.zeros((len(values), len(theta))))
-            slopes[-1][:, places] = own_slopes
-        return checked(
-            Point(theta, np.hstack(residuals, dtype=float), np.vstack(slopes))
-        )
+            jacobians.append(np.zeros((len(values), len(theta))))
+            jacobians[-1][:, places] = jacobian
+        values = np.hstack(residuals, dtype=float)
+        return Point(theta, values, np.vstack(jacobians)).checked()
 
 
 def _record(nudging: Nudging, index: int) -> _Record:
     experiment, nodes = nudging.study.experiments[index], nudging.nodes[index]
-    per_cycle = nudging.rhythms[index].period / (nodes[1] - nodes[0])
+    per_cycle = nudging.oscillations[index].period / (nodes[1] - nodes[0])
     # Means of neighbouring nodes keep the information, at a fraction of the cost.
     stride = 2 * int(per_cycle / _NODES_PER_WINDOW / 2) + 1
     table = np.pad(
-        nudging.table(index, experiment.ys),
+        nudging.at_nodes(index, experiment.ys),
         [(stride // 2, stride // 2), (0, 0)],
         "edge",
     )
@@ -92,17 +88,19 @@ def _record(nudging: Nudging, index: int) -> _Record:
     covered = nudging.covers(index, ts).reshape(-1, _NODES_PER_WINDOW).all(1)
     weights = np.reshape(covered, (-1, 1, 1)) * first_weights(experiment).max(0)
     arrays = jax.device_put((ts, ys, weights))
-    return _Record(experiment.system, nudging.study.unknowns.like, *arrays)
+    return _Record(nudging.study.models[index], *arrays)
 
 
 @compiled
-def _linearised(record: _Record, theta: Float[Array, " own"]) -> tuple[Array, Array]:
+def _with_jacobian(record: _Record, theta: Vector) -> tuple[Array, Array]:
     residuals = functools.partial(_residuals, record)
     return jax.jacfwd(lambda theta: (residuals(theta),) * 2, has_aux=True)(theta)
 
 
-def _residuals(record: _Record, theta: Float[Array, " own"]) -> Float[Array, " values"]:
-    problem = Problem(record.system.replace(**unpack(record.like, theta)))
+def _residuals(
+    record: _Record, theta: Float[Array, " free"]
+) -> Float[Array, " values"]:
+    problem = Problem(record.model.system_at(theta))
     ts, ys = record.ts, record.ys
     order = jnp.broadcast_to(problem.order_at(ts[0]), problem.y0.shape)
     fields = jax.vmap(problem.field)(ts, ys, _lagged(problem, ts, ys))
@@ -116,6 +114,7 @@ def _residuals(record: _Record, theta: Float[Array, " own"]) -> Float[Array, " v
 def _lagged(
     problem: Problem, ts: Float[Array, " nodes"], ys: States
 ) -> Float[Array, "nodes delays size"] | None:
+    """Return the delayed states, from the data or before them from the history."""
     if problem.system.delay is None:
         return None
     earlier = ts[:, None] - problem.delays_at(ts[0], problem.y0).T

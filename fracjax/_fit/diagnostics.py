@@ -1,4 +1,4 @@
-"""What the residuals and their slopes say of a fit."""
+"""What the residuals and their sensitivities say of a fit."""
 
 from collections.abc import Iterator
 
@@ -9,33 +9,39 @@ from .series import distinct, roughness
 from .weights import deviations
 
 # The `growth` that is taken for chaos. On a cycle it is about 6.
-DIVERGES = 20.0
+CHAOTIC_GROWTH = 20.0
 # The share of the data's motion that a run may miss and still be said to follow them.
 LOST = 0.3
 TRY_AGAIN = " Try other starting values, more starts, or another model."
 
 
 def unexplained(objective: Objective, point: Point) -> float:
-    """The size of the residuals, as a share of the spread of the data."""
+    """Return the size of the residuals, as a share of the spread of the data."""
     pairs = zip(objective.study.experiments, objective.weights, strict=True)
     spread = sum(np.sum(deviations(*pair) ** 2) for pair in pairs)
     return float(np.sqrt(point.loss / spread)) if spread else 0.0
 
 
 def smooth_share(objective: Objective, point: Point) -> float:
-    """The share of the residuals' variance that is not white noise."""
+    """Return the share of the residuals' variance that is not white noise."""
     rough = sum(white for white, _ in _by_channel(objective, point))
     return float(max(0.0, 1 - rough / point.loss)) if point.loss else 0.0
 
 
 def smoothest_share(objective: Objective, point: Point) -> float:
-    """The same for the channel in which it is largest."""
+    """Return `smooth_share` for the channel in which it is largest."""
     parts = _by_channel(objective, point)
     return max((1 - white / whole for white, whole in parts if whole), default=0.0)
 
 
+def is_like_noise(objective: Objective, point: Point) -> bool:
+    """Tell whether the residuals are too small, or too like noise, to be bettered."""
+    share = unexplained(objective, point)
+    return share < 1e-3 or (share < 0.3 and smooth_share(objective, point) < 0.3)
+
+
 def _by_channel(objective: Objective, point: Point) -> Iterator[tuple[float, float]]:
-    """The part of each channel's sum of squares that is white noise, and all of it."""
+    """Yield the white noise in each channel's sum of squares, and the whole sum."""
     tables = objective.tables(point.residuals)
     for experiment, weights, table in zip(
         objective.study.experiments, objective.weights, tables, strict=True
@@ -46,27 +52,28 @@ def _by_channel(objective: Objective, point: Point) -> Iterator[tuple[float, flo
 
 
 def growth(free: Objective, point: Point) -> float:
-    """Of the slopes from the first quarter to the last, beyond that of the run."""
+    """Return how much more than a free run its sensitivities grow along the record."""
     if not point.ok:
         return np.inf
-    slopes = point.slopes / np.maximum(np.abs(point.slopes).max(0), 1e-300)
+    largest = np.maximum(np.abs(point.sensitivities).max(0), 1e-300)
     runs = [
         w * np.where(w > 0, ys, 0)
         for w, ys in zip(free.weights, point.predictions, strict=True)
     ]
-    return _rise(free.tables(slopes)) / max(_rise(runs), 1)
+    return _rise(free.tables(point.sensitivities / largest)) / max(_rise(runs), 1)
 
 
 def _rise(tables: list[np.ndarray]) -> float:
+    """Return the size of the last quarter of the rows over that of the first."""
     early = sum(np.sum(table[: len(table) // 4] ** 2) for table in tables)
     late = sum(np.sum(table[len(table) * 3 // 4 :] ** 2) for table in tables)
     return float(np.sqrt(late / early)) if early else 1.0
 
 
 def misses_the_data(worst: float, objective: Objective, point: Point) -> str | None:
-    """Why a free run is no fit, if it leaves more than the `worst` share."""
+    """Say why a free run is no fit, if it leaves more than the `worst` share."""
     share = unexplained(objective, point)
-    if share > LOST and growth(objective, point) > DIVERGES**2:
+    if share > LOST and growth(objective, point) > CHAOTIC_GROWTH**2:
         return "the run is chaotic there, and loses the data. Sample them more densely."
     # Residuals that look like noise may be as large as the data, and by chance larger.
     if smooth_share(objective, point) < 0.5:
