@@ -67,7 +67,7 @@ plugins:
               - "!^_"
               # The subpackages have their own pages, and the rest serve the solvers.
               - "!^(measures|nn|systems)$"
-              - "!^(fields|growth|is_valid|landing|levels|of|span|signals|value_checks|working_states)$"
+              - "!^(fields|is_valid|landing|levels|span|stretching|value_checks|working_states)$"
             members_order: source
             separate_signature: true
             show_bases: false

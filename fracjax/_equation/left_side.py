@@ -1,8 +1,8 @@
 """The left side of an equation, and how it becomes an ordinary system.
 
 The solvers know only D^order y = f, with an order for each component. A left side says
-which field and which orders of that form its equation comes to. All other code asks it,
-and never looks at what kind it is.
+which field and which orders of that form its equation comes to. Other code asks it, and
+does not look at what kind it is.
 """
 
 import abc

@@ -169,10 +169,8 @@ class MultiTerm(AbstractLeftSide):
         return np.ceil(order)
 
     def terms(self, order: PerTerm) -> tuple[np.ndarray, np.ndarray]:
-        coefficients = np.asarray(self.coefficients)
-        return np.asarray(order, float), coefficients.astype(complex) / coefficients[
-            self.highest
-        ]
+        coefficients = np.asarray(self.coefficients, complex)
+        return np.asarray(order, float), coefficients / coefficients[self.highest]
 
     def restart(self, y: Rows) -> Rows:
         return y.at[self.depth :].set(0)

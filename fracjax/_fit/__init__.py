@@ -11,7 +11,8 @@ One fit goes through these files, from top to bottom.
         integral_matching   a rough start, without a run
         nudging             runs that are held near oscillating data
         refinement          the last search, at a step that biases no estimate
-      result                `Fit`, with its `uncertainty`, `profile` and `report`
+      result                `Fit`, with its `profile` and `report`
+        uncertainty         standard errors, under a model of the `noise`
 
 Each stage hands residuals to the `minimiser`, and judges the outcome by `diagnostics`.
 
@@ -20,4 +21,5 @@ Each stage hands residuals to the `minimiser`, and judges the outcome by `diagno
       gradient_search       any of Optax, through `descent`
     objective               the residuals and their Jacobian, under the `weights`
       prediction            the compiled runs, as a `Batch` for `simulate`
+        nudge               the term that a nudged run adds to its field
 """

@@ -26,6 +26,7 @@ from .._jax.programs import TraceKey, compiled
 from .._jax.tracers import any_in_batch, concrete, is_traced
 from .._jax.variables import digest_of_numbers
 
+T = TypeVar("T")
 Moments = list[Array]  # The arrays of an optimiser's state.
 Losses = Float[Array | np.ndarray, "iterations *losses"]
 
@@ -33,7 +34,7 @@ _MOST_ITERATIONS = 256  # In one compiled call.
 _CALL_SECONDS = 0.2  # What Ctrl-C may lose, unless one iteration takes longer.
 
 
-class Progress(Protocol):
+class DescentState(Protocol):
     """The state of a descent: a NamedTuple of arrays, with these two among them."""
 
     @property
@@ -47,7 +48,7 @@ class Progress(Protocol):
         ...
 
 
-State = TypeVar("State", bound=Progress)
+State = TypeVar("State", bound=DescentState)
 
 
 class AbstractDescent(eqx.Module, Generic[State]):
@@ -104,18 +105,23 @@ def _iterations(
     return lax.scan(slot, state, (jnp.asarray(wanted), indices))
 
 
+def choose(first: Bool[Array, ""], a: T, b: T) -> T:
+    """The tree `a` if `first` is true, and otherwise `b`."""
+    return jax.tree.map(lambda x, y: jnp.where(first, x, y), a, b)
+
+
 @jax.jit
 def _zero() -> Float[Array, ""]:
     """A tracer under `jit`, but concrete under a bare `vmap` or `grad`."""
     return jnp.zeros(())
 
 
-def _has_stopped(state: Progress) -> bool:
+def _has_stopped(state: DescentState) -> bool:
     running = concrete(state.running)
     return running is not None and not running
 
 
-class Step(NamedTuple):
+class Proposal(NamedTuple):
     """A step that an optimiser proposes.
 
     Attributes:
@@ -153,7 +159,7 @@ class Optimiser(eqx.Module):
         loss: Callable[[PyTree[Array]], Float[Array, ""]],
         weights: PyTree[Array],
         moments: Moments,
-    ) -> Step:
+    ) -> Proposal:
         """The next step on `loss`, from any tree with leaves like the first ones."""
         source, structure = self.source, jax.tree.structure(weights)
 
@@ -168,7 +174,17 @@ class Optimiser(eqx.Module):
         state = source.moments.unflatten(moments)
         updates, state = source.update(gradient, state, tree, **extra)
         gradient, updates = (_restructured(x, structure) for x in (gradient, updates))
-        return Step(value, gradient, updates, jax.tree.leaves(state))
+        return Proposal(value, gradient, updates, jax.tree.leaves(state))
+
+
+def read_optimiser(optimiser: object) -> optax.GradientTransformation:
+    """The user's `optimiser`, if it is one."""
+    if not isinstance(optimiser, optax.GradientTransformation):
+        raise TypeError(
+            f"optimiser must be made by Optax, as in optax.adam(1e-3), but is "
+            f"{optimiser!r}. Leave it out for the default."
+        )
+    return optimiser
 
 
 def pin_optimiser(
@@ -216,7 +232,7 @@ def _is_from_optax(function: FunctionType) -> bool:
     return function.__globals__.get("__name__", "").startswith("optax.")
 
 
-def _try_step(inputs: tuple[Optimiser, list[Array], Moments, object]) -> Step:
+def _try_step(inputs: tuple[Optimiser, list[Array], Moments, object]) -> Proposal:
     optimiser, weights, moments, _ = inputs
     squares = functools.partial(optax.tree.norm, squared=True)
     return optimiser.step(cast(Callable[..., Array], squares), weights, moments)

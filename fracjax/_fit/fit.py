@@ -36,12 +36,12 @@ class FitWarning(UserWarning):
 
         ```pycon
         >>> import warnings
+        >>> ts = np.linspace(0, 5, 101)
+        >>> constant = fj.System(lambda t, y, args: 0 * y, y0=1.0, order=0.8)
         >>> with warnings.catch_warnings(action="error", category=fj.FitWarning):
-        ...     ts = np.linspace(0, 5, 101)
-        ...     model = fj.systems.relaxation(order=0.8, rate=2.0)
-        ...     fj.fit(model, ts, np.exp(-ts), ["order", "rate"], max_iterations=1)
+        ...     fj.fit(constant, ts, np.cos(ts), "y0")
         Traceback (most recent call last):
-        fracjax...FitWarning: The fit did NOT converge: it was still moving ...
+        fracjax...FitWarning: The fit did NOT converge: ...
 
         ```
     """

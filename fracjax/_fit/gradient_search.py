@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from .._jax.platform import rounding
 from .._output.results import RESULTS
-from .descent import AbstractDescent, Moments, Optimiser, descend, pin_optimiser
+from .descent import AbstractDescent, Moments, Optimiser, choose, descend, pin_optimiser
 from .experiments import Table
 from .linearisation import linearise
 from .objective import Objective, Outcome
@@ -135,7 +135,7 @@ class _Descent(AbstractDescent[_State]):
         step = self.optimiser.step(self._loss, *state.position)
         finite = jnp.isfinite(step.loss) & jnp.isfinite(step.gradient).all()
         loss = jnp.where(finite, step.loss, jnp.inf)
-        best = _choose(loss < state.lowest, state.position, state.best)
+        best = choose(loss < state.lowest, state.position, state.best)
         lowest = jnp.minimum(loss, state.lowest)
         bounds = space.x(space.lower), space.x(space.upper)
         moved = _Position(
@@ -146,7 +146,7 @@ class _Descent(AbstractDescent[_State]):
         stalled = (waited >= _PATIENCE) | ~finite
         share = jnp.where(stalled, state.share / 2, state.share)
         return _State(
-            position=_choose(finite, moved, best),
+            position=choose(finite, moved, best),
             best=best,
             loss=loss,
             lowest=lowest,
@@ -159,7 +159,3 @@ class _Descent(AbstractDescent[_State]):
     def _loss(self, x: Coordinates) -> Scalar:
         theta = self.space.theta(jnp.where(self.space.movable, x, lax.stop_gradient(x)))
         return jnp.stack([term.loss(theta) for term in self.terms]).sum()
-
-
-def _choose(first: Bool[Array, ""], a: _Position, b: _Position) -> _Position:
-    return jax.tree.map(lambda x, y: jnp.where(first, x, y), a, b)

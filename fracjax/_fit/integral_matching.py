@@ -48,6 +48,8 @@ class IntegralMatching:
     def applies(nudging: Nudging) -> bool:
         """Tell whether the data give the whole state, which only the field moves."""
         study = nudging.study
+        if min(map(len, nudging.nodes)) < _NODES_PER_WINDOW:
+            return False
         return study.observe is None and all(
             oscillation.dense.all()
             and len(oscillation.dense) == system.size

@@ -18,7 +18,7 @@ from jaxtyping import Array, Float, PyTree, Scalar
 
 from .._jax.platform import rounding
 from .linearisation import NEAR, Matrix, linearise
-from .objective import Outcome, Point, Residuals
+from .objective import Outcome, Point, ResidualFunction
 from .search_space import SearchSpace, Vector
 
 Coordinates = Float[Array, " unknowns"]
@@ -34,7 +34,7 @@ _OPTIONS = {"jac": "bwd"}
 
 
 def levenberg_marquardt(
-    residuals: Residuals,
+    residuals: ResidualFunction,
     space: SearchSpace,
     starts: Sequence[Vector],
     limit: int,
@@ -92,8 +92,7 @@ class _Search:
         self.going = self.rejections <= _MOST_REJECTIONS and not near
         # More damping may hardly shorten the step, which is then not worth a run.
         while self.going and self._step_length() > 0.5 * length > 0:
-            jacobian, residuals = self.linear[:2]
-            self._step((jacobian, np.full_like(residuals, np.inf)))
+            self._reject()
 
     def outcome(self, limit: int) -> Outcome:
         point = self.point
@@ -107,6 +106,11 @@ class _Search:
         failure = f"it stopped short of a minimum, where {cause}."
         return Outcome(point, failure, self.blocked)
 
+    def _reject(self) -> None:
+        """Have the solver drop its trial and damp more, as after an infinite loss."""
+        jacobian, residuals = self.linear[:2]
+        self._step((jacobian, np.full_like(residuals, np.inf)))
+
     def _step(self, found: Linear) -> bool:
         """Take one step of the solver, and tell whether it accepted its trial."""
         tried = self.trial
@@ -115,6 +119,7 @@ class _Search:
                 self.state = _first_state(self.bounds, self.x, found)
             x, self.state = _solver_step(self.bounds, self.x, found, self.state)
         self.x, self.trial = np.asarray(x), np.asarray(self.state.y_eval)
+        # The solver returns its best point, which is the trial only if it accepts that.
         return np.array_equal(self.x, tried)
 
     def _step_length(self) -> float:

@@ -9,10 +9,11 @@ import optax
 
 from .._input.checks import read_count
 from .._output.progress import late_bar
+from .descent import read_optimiser
 from .diagnostics import is_like_noise
 from .gradient_search import gradient_search
 from .levenberg_marquardt import levenberg_marquardt
-from .objective import Objective, Outcome, Point, Residuals
+from .objective import Objective, Outcome, Point, ResidualFunction
 from .search_space import SearchSpace, Vector
 from .unknowns import Unknowns
 
@@ -32,11 +33,8 @@ class Settings(NamedTuple):
 
     def checked(self) -> Self:
         optimiser, starts, limit, _ = self
-        if optimiser is not None and not hasattr(optimiser, "update"):
-            raise TypeError(
-                f"optimiser must be one of Optax, as in optax.adam(0.05), but is "
-                f"{optimiser!r}. Leave it out for Levenberg-Marquardt."
-            )
+        if optimiser is not None:
+            read_optimiser(optimiser)
         starts = None if starts is None else read_count("starts", starts)
         limit = None if limit is None else read_count("max_iterations", limit)
         return self._replace(starts=starts, max_iterations=limit)
@@ -85,7 +83,7 @@ class Minimiser:
         return tried
 
     def minimise(
-        self, residuals: Residuals, starts: Sequence[Vector], rough: int = 0
+        self, residuals: ResidualFunction, starts: Sequence[Vector], rough: int = 0
     ) -> Outcome:
         """Return the best outcome from these starts, of which the first wins a tie.
 
@@ -113,7 +111,7 @@ class Minimiser:
         return self.minimise(objective, [point.theta, *others], ROUGH_ITERATIONS).point
 
     def _from_each(
-        self, residuals: Residuals, starts: Sequence[Vector], rough: int
+        self, residuals: ResidualFunction, starts: Sequence[Vector], rough: int
     ) -> list[Outcome]:
         def reported(thetas: Sequence[Vector], starts: int = 1) -> list[Point]:
             points = residuals(thetas, starts)

@@ -7,15 +7,17 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 
+import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
+from .._equation.curve import curve_through
 from .._simulate.problem import Problem
 from .diagnostics import smooth_share
 from .experiments import Mask, Series, Table
 from .linearisation import linearise
+from .nudge import Nudge
 from .objective import NudgedRun, Objective, Point
-from .prediction import Nudge
 from .search_space import SearchSpace, Vector
 from .series import Oscillation, distinct, usual_gap
 
@@ -133,11 +135,12 @@ class Nudging:
         order = Problem(self.study.system_at(theta, index)).order_at(nodes[0])
         # A rate to the power of the order has the units of the field.
         gains = (2 * np.pi * strength / period) ** np.asarray(order, float)
+        used, gains = jax.device_put((1.0 * dense, gains))
 
         def run(shown: Mask, which: int) -> NudgedRun:
             earlier = guide.runs[index][which] if guide and guide.ok else None
             ys = self.at_nodes(index, np.where(shown, experiment.ys, np.nan), earlier)
-            return NudgedRun(Nudge.toward(nodes, ys, 1.0 * dense, gains), ys, shown)
+            return NudgedRun(Nudge(curve_through(nodes, ys), used, gains), ys, shown)
 
         present = experiment.present
         if guide is None and period < _ENOUGH_TO_SPLIT * usual_gap(experiment.ts):
@@ -150,8 +153,8 @@ class Nudging:
 
         def noisier(index: int, run: NudgedRun) -> NudgedRun:
             added = self.at_nodes(index, np.where(run.shown, noise[index], np.nan))
-            ys, (_, used, gains) = run.target + added, run.nudge
-            nudge = Nudge.toward(self.nodes[index], ys, used, gains)
+            ys = run.target + added
+            nudge = run.nudge._replace(target=curve_through(self.nodes[index], ys))
             return NudgedRun(nudge, ys, run.shown)
 
         assert objective.nudged is not None

@@ -12,7 +12,8 @@ from .._jax.batching import runs_side_by_side, widest_chunk
 from .._output.results import RESULTS
 from .discretisation import Discretisation, shared_length
 from .experiments import Mask, Series, Table
-from .prediction import Nudge, Simulation, predict_with_derivatives
+from .nudge import Nudge
+from .prediction import Simulation, predict_with_derivatives
 from .search_space import Vector
 from .study import MOST_COLUMNS, Study
 
@@ -56,11 +57,15 @@ class Point(NamedTuple):
         return self
 
 
-class Residuals(Protocol):
+class ResidualFunction(Protocol):
     """What a search minimises the squares of."""
 
     def __call__(self, thetas: Sequence[Vector], starts: int = 1) -> list[Point]:
-        """Evaluate some of the points of a search from so many starts."""
+        """Return the residuals and their Jacobian at each of `thetas`.
+
+        `starts` is how many searches run in step. It fixes the width of a batch, so
+        that nothing is compiled again as they end one by one.
+        """
         ...
 
 

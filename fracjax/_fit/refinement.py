@@ -20,6 +20,12 @@ _MOST_UPDATES, _MOST_FAILURES = 6, 2
 # A shift is harmless below this share of a standard error, or of the estimate itself.
 _OF_STDERR, _OF_SIZE = 0.05, 1e-5
 _MOST_WIDENED, _INTOLERABLE = 1e-3, 1e-2  # Shares of the estimate.
+# The step may change the residuals by these shares of their size, and of the data's.
+_OF_RESIDUALS, _OF_DATA = 0.2, 1e-3
+# An excess is a shift over the greatest harmless one. This one halves the step.
+_HALVE = 2.0
+_SETTLED = 4  # The excess below which new weights have not moved the estimates.
+_FINEST_WHEN_BLOCKED = 64  # The refinement after which the step is no longer blamed.
 
 
 class Estimate(NamedTuple):
@@ -80,6 +86,7 @@ def refine(
             return Estimate(objective, point, outcome.failure)
         failure = objection(objective, point) or outcome.failure
         bias, excess = _step_error(objective, outcome, space)
+        # The bias falls at least as fast as the step does.
         factor = 2 if excess < 4 else 4 if excess < 30 else 8
         finer = objective.discretisation.finer(factor, outcome.blocked)
         failures += failure is not None and not outcome.blocked
@@ -87,7 +94,7 @@ def refine(
             objective, updates = objective.with_discretisation(finer), 0
             continue
         updates += 1
-        settled = _excess(point.theta - before, point, space) <= 4
+        settled = _excess(point.theta - before, point, space) <= _SETTLED
         if settled or failure or updates == _MOST_UPDATES:
             break
     if not failure and excess > 1 and not objective.discretisation.given:
@@ -113,19 +120,20 @@ def _step_error(
         return bias, 0.0
     finer = objective.with_discretisation(discretisation.halved()).at(point.theta)
     if not finer.ok:
-        return bias + np.inf, 2.0
+        return bias + np.inf, _HALVE
     # Every solver is at least of first order, so halving shows half the error or more.
     change = 2 * (finer.residuals - point.residuals)
     share = np.linalg.norm(change) / (np.sqrt(point.loss) or np.inf)
-    excess = float(min(share / 0.2, share * unexplained(objective, point) / 1e-3))
+    of_data = share * unexplained(objective, point)
+    excess = float(min(share / _OF_RESIDUALS, of_data / _OF_DATA))
     if not point.has_jacobian:
         return bias, excess
     inside = ~np.logical_or(*space.sides(point.theta))
     moved = point._replace(residuals=change, sensitivities=point.sensitivities * inside)
     bias = np.abs(linearise(moved, space).newton_step())
     # A search that stalls may have met the edge of the solver's stability.
-    blocked = outcome.blocked and discretisation.refinement < 64
-    return bias, max(excess, _excess(bias, point, space), 2.0 * blocked)
+    blocked = outcome.blocked and discretisation.refinement < _FINEST_WHEN_BLOCKED
+    return bias, max(excess, _excess(bias, point, space), _HALVE * blocked)
 
 
 def _excess(shift: Vector, point: Point, space: SearchSpace) -> float:

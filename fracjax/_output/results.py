@@ -2,6 +2,8 @@
 
 import enum
 
+from .._input.checks import Numeric
+
 
 class RESULTS(enum.IntEnum):
     """How a run ended. Batches of results are arrays of these numbers.
@@ -50,6 +52,11 @@ class SolveError(RuntimeError):
 
         ```
     """
+
+
+def succeeded(code: Numeric, time: Numeric) -> Numeric:
+    """Whether a run was successful. It takes what `failure` does, to serve a guard."""
+    return code == RESULTS.successful
 
 
 def failure(code: int, time: float, *advice: str) -> SolveError:

@@ -15,7 +15,7 @@ from .problem import Problem
 Values = TypeVar("Values", covariant=True)
 Other = TypeVar("Other")
 States = Inexact[Array, "size members"]
-Growth = Float[Array, "tangents members"]
+Growth = Float[Array, "tangents *members"]
 
 
 class Block(NamedTuple):

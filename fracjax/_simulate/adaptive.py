@@ -12,7 +12,6 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Inexact, Int
 
-from .._equation.signal import signals_in
 from .._input.states import Time, Vector, from_real, to_real
 from .._memory.basis import exponential_basis, split_order
 from .._memory.continuous import continuous_memory
@@ -55,7 +54,7 @@ def integrate_adaptively(
 ) -> tuple[Inexact[Array, "saved size"], Int[Array, ""], Time]:
     """The flat states at `ts`, how the run ended, and when it failed."""
     declared = _within(span, [] if solver.jump_ts is None else [solver.jump_ts])
-    samples = _within(span, [signal.ts for signal in signals_in(problem.system)])
+    samples = _within(span, [signal.ts for signal in problem.signals()])
     edges = lax.stop_gradient(jnp.hstack([span.t0, declared, samples, span.t1]))
     switches = switch_times(problem, edges)
     clock = _Clock(jnp.sort(jnp.append(edges, switches)))

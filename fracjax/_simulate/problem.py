@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, PyTree
 
 from .._equation.delays import delays_at, is_delay, varies
 from .._equation.orders import form_of, is_order
+from .._equation.signal import Signal, signals_in
 from .._equation.system import System
 from .._input.arrays import as_inexact, as_real
 from .._input.functions import history_at, region_at
@@ -44,6 +45,10 @@ class Problem:
         """The field at a state that all of its delayed states equal."""
         count = self.delay_count(t, y)
         return self.field(t, y, jnp.stack([y] * count) if count else None)
+
+    def signals(self) -> list[Signal]:
+        """The sampled inputs that the field reads."""
+        return signals_in(self.system)
 
     def order_at(self, t: Time) -> Float[Array, "#size *#members"]:
         return self._lifted(_order, None)(t)

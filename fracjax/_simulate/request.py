@@ -49,6 +49,7 @@ def carry_out(request: Request, checks: list[Check]) -> Answer:
         return _alone(request)
     y0 = guard_all(request.system.y0, checks + request.system.value_checks())
     request = eqx.tree_at(lambda r: r.system.y0, request, y0)
+    # A checkpoint must have the layout of one run, and adaptive runs share no steps.
     if request.resumable or isinstance(request.span, Span):
         return _alone(request)
     return with_batch_rule(_alone, _many, request)
@@ -61,7 +62,12 @@ def _alone(request: Request) -> Answer:
 
 @compiled
 def _many(varying: Request, shared: Request) -> Answer:
-    """The runs of the members along the first axis of `varying`."""
+    """The runs of a `vmap`: as a `Batch` if that pays, and else one after another.
+
+    Args:
+        varying: the request's arrays that are mapped, with the members on axis 0.
+        shared: the rest of it. Each has None in the places of the other's.
+    """
 
     def alone(member: Request) -> Answer:
         return _alone(eqx.combine(member, shared))

@@ -10,10 +10,10 @@ import numpy.typing as npt
 
 from .._equation.reset import reset_checks
 from .._equation.system import System, read_system
-from .._input.checks import Check, Numeric, check_all, check_fits, guard
+from .._input.checks import Check, check_all, check_fits, guard
 from .._jax.tracers import concrete
 from .._memory.grid import Grid, fresh_grid, read_span
-from .._output.results import RESULTS, failure
+from .._output.results import RESULTS, failure, succeeded
 from .._solvers.base import AbstractFixedStepSolver, AbstractSolver
 from .._solvers.choice import adaptive_solver, fixed_step_solver, pin_solver
 from .._solvers.collocation import Collocation
@@ -91,7 +91,7 @@ def solve(
     check_all(system.value_checks())
     if not throw:
         return solution
-    ys = guard(solution.ys, _succeeded, _failure, solution.code, solution.failure_time)
+    ys = guard(solution.ys, succeeded, _failure, solution.code, solution.failure_time)
     return dataclasses.replace(solution, ys=ys)
 
 
@@ -187,10 +187,6 @@ def _checkpoint_of(solution: Solution) -> Checkpoint:
             "with horizon= the latest time that you will continue to."
         )
     return solution.checkpoint
-
-
-def _succeeded(code: Numeric, time: Numeric) -> Numeric:
-    return code == RESULTS.successful
 
 
 def _failure(code: int, time: float) -> Exception:

@@ -9,7 +9,6 @@ from jaxtyping import Array, Inexact, Int, PyTree
 
 from .._equation.delays import varies
 from .._equation.orders import form_of
-from .._equation.signal import signals_in
 from .._input.states import Lagged, Node, State
 from .._jax import kernel
 from .._jax.hoisting import Forcing, Hoisted, hoist
@@ -76,7 +75,7 @@ class Stepper:
     def _hoisted(self) -> Hoisted | None:
         """The field with its reading of a `Signal` taken out, if it reads one."""
         problem, t = self.problem, self.grid.time(jnp.zeros((), jnp.int32))
-        if not signals_in(problem.system):
+        if not problem.signals():
             return None
         lagged = self.line and self.line.initial(problem.y0).astype(problem.y0.dtype)
         parts = hoist(problem.field, t, problem.y0, lagged)

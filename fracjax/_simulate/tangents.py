@@ -15,10 +15,9 @@ from numpy.random import RandomState
 from .._equation.orders import form_of
 from .._input.states import leading
 from .._memory.blocks import BLOCK
+from .accumulator import Growth
 from .crossings import crossed
 from .stepper import Carry, Stepper
-
-Growth = Float[Array, "tangents *members"]
 
 
 class TangentFlow:
@@ -41,6 +40,8 @@ class TangentFlow:
         zeros = jax.tree.map(
             lambda x: jnp.zeros((self._count, *x.shape), x.dtype), moving
         )
+        # Or XLA would multiply out all these zeros while it compiles.
+        zeros = jax.lax.optimization_barrier(zeros)
         rng, members = RandomState(0), carry.y.ndim - 1
 
         def random(like: Array) -> Array:

@@ -22,19 +22,24 @@ def adaptive_solver(
     system: System, solver: object, needs: dict[str, bool]
 ) -> Collocation:
     """The solver for a request without `dt`. `needs` says what else the request has."""
-    if solver is not None and not isinstance(solver, Collocation):
+    needs = needs | _needs_fixed_steps(system)
+    what = next((what for what, needed in needs.items() if needed), "")
+    if what or not isinstance(solver, Collocation | None):
+        raise missing_step(system, solver, what)
+    return _ADAPTIVE if solver is None else solver
+
+
+def missing_step(system: System, solver: object, what: str) -> ValueError:
+    """The error for a request without `dt`, whose solver or `what` needs one."""
+    if not isinstance(solver, Collocation | None):
         name = type(fixed_step_solver(system, solver)).__name__
-        raise ValueError(
+        return ValueError(
             f"dt is missing, and {name} takes fixed steps. Give one, as in dt=0.01."
         )
-    form = form_of(system.order)
-    needs = needs | _needs_fixed_steps(system)
-    for what in (what for what, needed in needs.items() if needed):
-        raise ValueError(
-            f"dt is missing, and the adaptive Collocation cannot take {what}. Give a "
-            f"step, as in dt=0.01, for solver={_ABLE[form]}."
-        )
-    return _ADAPTIVE if solver is None else solver
+    return ValueError(
+        f"dt is missing, and the adaptive Collocation cannot take {what}. Give a "
+        f"step, as in dt=0.01, for solver={_ABLE[form_of(system.order)]}."
+    )
 
 
 def can_adapt(system: System) -> bool:

@@ -9,10 +9,12 @@ from jaxtyping import Float, Int
 from .._equation.system import System
 from .._input.components import Component
 from .._memory.grid import read_span
+from .._output.summaries import Rows, counted
 from .._solvers.base import AbstractFixedStepSolver
 from ..measures import Classes, Extent, Range
 from ..measures._settings import check_tolerance, skipped_time
 from ..measures._views import Variables, View, flat_states
+from . import display
 from .request import Over
 from .results import Sweep, by_member, warn_of_failures
 from .store import Directory
@@ -48,6 +50,14 @@ class Basins(Sweep):
             lambda x: np.array([np.median(x[basin], 0) for basin in members]),
             self.values,
         )
+
+    def _findings(self) -> Rows:
+        rows = display.findings(super()._variables(), self.ok.ravel())
+        if sizes := np.bincount(self.labels[self.ok]).tolist():
+            shares = ", ".join(f"{size:,}" for size in sizes)
+            basins = counted(len(sizes), "basin")
+            rows.append(("attractor", f"{basins}, of {shares} runs"))
+        return rows
 
     def _variables(self) -> Variables:
         return super()._variables() | {"attractor": ((), self.labels.ravel())}
@@ -116,14 +126,14 @@ def basins(
 def _features(found: Sweep, tolerance: float) -> Float[np.ndarray, "members features"]:
     """Each run's late bounds, in units of the distance that links two runs."""
     late, latest, whole = (_bounds(found[i]) for i in range(3))
-    # Quantiles, so that a few wild runs do not set the scale.
-    ground, extent = (
+    # The width that all runs cover, ever and late. Quantiles keep wild runs out of it.
+    covered, extent = (
         np.quantile(x[:, 1], 0.9, 0) - np.quantile(x[:, 0], 0.1, 0)
         for x in (whole, late)
     )
-    # A power law has many times as far to go as it has lately come.
-    unsettled = 20 * abs(late - latest).max((0, 1)) + 1e-5 * ground
-    link = np.minimum(tolerance * ground, tolerance * extent + unsettled)
+    # A run that settles as a power law has some 20 times its latest move still to go.
+    unsettled = 20 * abs(late - latest).max((0, 1)) + 1e-5 * covered
+    link = np.minimum(tolerance * covered, tolerance * extent + unsettled)
     return (late / np.where(link > 0, link, np.inf)).reshape(len(late), -1)
 
 

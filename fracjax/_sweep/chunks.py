@@ -20,7 +20,7 @@ from .._output.progress import Progress, reporter
 from .._simulate.problem import Batch
 from . import devices
 from .devices import Chunk, Rows
-from .request import Changes, Members, Outline, Request, changes_for, grid_shape
+from .request import Changes, MeasureRequest, Members, Outline, changes_for, grid_shape
 from .table import Column
 
 Keep = Callable[[Members, list[Column]], None]
@@ -29,7 +29,7 @@ Keep = Callable[[Members, list[Column]], None]
 _STATES_PER_MEMBER = 1000
 
 
-def members_per_device(request: Request, axes: Changes, outline: Outline) -> int:
+def members_per_device(request: MeasureRequest, axes: Changes, outline: Outline) -> int:
     """Each device's share of a chunk. An output that cannot fit is refused here."""
     members, size = math.prod(grid_shape(axes)), request.system.size
     kept = outline.kept_bytes + 8 * (sum(v[0].size for v in axes.values()) + 2)
@@ -60,7 +60,7 @@ def worker_count() -> int:
 
 
 def run_members(
-    request: Request,
+    request: MeasureRequest,
     axes: Changes,
     members: Members,
     per_device: int,
@@ -95,7 +95,7 @@ class Settings(NamedTuple):
         ticket: how the program finds its progress bar, if it reports to one.
     """
 
-    request: Request
+    request: MeasureRequest
     up_to_one: bool
     ticket: Int[Array, ""] | None
 

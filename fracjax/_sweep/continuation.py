@@ -22,8 +22,8 @@ from ..measures import Maxima
 from ..measures._several import Measures, read_measure
 from .request import (
     Changes,
+    MeasureRequest,
     Over,
-    Request,
     largest_member,
     outline_of,
     prepare,
@@ -189,7 +189,9 @@ def _one_quantity(axes: Changes) -> tuple[str, Float[np.ndarray, " values"]]:
     return name, values
 
 
-def _in_sequence(request: Request, changes: list[Changes]) -> Iterator[list[Column]]:
+def _in_sequence(
+    request: MeasureRequest, changes: list[Changes]
+) -> Iterator[list[Column]]:
     """The row of each run, as it ends."""
     request = request.as_arrays()
     largest = np.zeros(request.system.size, jnp.result_type(float))
@@ -203,7 +205,7 @@ def _in_sequence(request: Request, changes: list[Changes]) -> Iterator[list[Colu
 
 @compiled
 def _run_and_restart(
-    request: Request, change: Changes, largest: _Sizes
+    request: MeasureRequest, change: Changes, largest: _Sizes
 ) -> tuple[Run[PyTree[Array]], PyTree[Array], _Sizes]:
     """One run, the start of the next, and the largest size of each component so far."""
     system = request.system.replace(**change)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from jaxtyping import Bool, Float, Shaped
 
-from .._output.summaries import Rows, counted, extremes
+from .._output.summaries import Rows, extremes
 from .._plot import figures, maps
 from .._plot.figures import Style
 from ..measures import AbstractMeasure, Classes, Points, Series
@@ -43,20 +43,20 @@ def findings(variables: Variables, ok: Succeeded) -> Rows:
     rows = [
         (name, _finding(name, values[ok]))
         for name, (_, values) in variables.items()
-        if ok.any() and (not name.endswith("truncated") or values[ok].any())
+        if ok.any() and (not _flags_truncation(name, values) or values[ok].any())
     ]
     if len(rows) > _MOST_FINDINGS:
         rows[_MOST_FINDINGS:] = [("…", f"and {len(rows) - _MOST_FINDINGS} more")]
     return rows
 
 
+def _flags_truncation(name: str, values: Shaped[np.ndarray, "members ..."]) -> bool:
+    return name.endswith("truncated") and values.dtype == bool
+
+
 def _finding(name: str, values: Shaped[np.ndarray, "members ..."]) -> str:
-    if name.endswith("truncated"):
+    if _flags_truncation(name, values):
         return f"{np.count_nonzero(values):,} with more events than were kept"
-    if name == "attractor":
-        sizes = np.bincount(values)
-        shares = ", ".join(f"{size:,}" for size in sizes)
-        return f"{counted(len(sizes), 'basin')}, of {shares} runs"
     if values.dtype.kind == "U":
         kinds = Counter(values.ravel().tolist()).most_common()
         return ", ".join(f"{count:,} {kind}" for kind, count in kinds)

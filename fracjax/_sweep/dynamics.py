@@ -12,7 +12,7 @@ from .._simulate.simulate import Run
 from .._solvers.base import AbstractFixedStepSolver
 from ..measures import Behaviour, Exponents, Lyapunov, Period
 from ..measures._maxima import Observable
-from .request import Request, prepare
+from .request import MeasureRequest, prepare
 
 _RUNNING_POINTS = 100
 
@@ -109,7 +109,7 @@ def classify(
     return jax.tree.map(np.ndarray.item, found)
 
 
-def _measured(request: Request) -> PyTree[np.ndarray]:
+def _measured(request: MeasureRequest) -> PyTree[np.ndarray]:
     """The values of one run, or an error if it has none."""
     run = jax.device_get(_run(request.as_arrays()))
     if run.code != RESULTS.successful:
@@ -121,5 +121,5 @@ def _measured(request: Request) -> PyTree[np.ndarray]:
 
 
 @compiled
-def _run(request: Request) -> Run[PyTree[Array]]:
+def _run(request: MeasureRequest) -> Run[PyTree[Array]]:
     return request.simulate(Problem(request.system))._replace(carry=None)

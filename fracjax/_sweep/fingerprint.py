@@ -24,7 +24,7 @@ from .._input.arrays import as_state
 from .._jax.jaxprs import Numbers, as_numbers
 from ..measures import Custom
 from .probes import Output, probe_outputs, system_constants
-from .request import Changes, Request
+from .request import Changes, MeasureRequest
 
 Description = dict[str, str | Numbers]
 
@@ -45,13 +45,13 @@ class Fingerprint(NamedTuple):
     release: str
 
 
-def fingerprint(request: Request, axes: Changes) -> Fingerprint:
+def fingerprint(request: MeasureRequest, axes: Changes) -> Fingerprint:
     """What a directory keeps in order to recognise this sweep."""
     outputs, constants = probe_outputs(request, axes), system_constants(request, axes)
     return Fingerprint(describe(request, axes), outputs, constants, jax.__version__)
 
 
-def describe(request: Request, axes: Changes) -> Description:
+def describe(request: MeasureRequest, axes: Changes) -> Description:
     """Each setting by name. Of a function it says only that there is one."""
     settings = {
         "precision": jnp.result_type(float).name,

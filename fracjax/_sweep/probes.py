@@ -29,7 +29,7 @@ from .._simulate.problem import Batch, Problem
 from .._solvers.choice import fixed_step_solver
 from ..measures import AbstractMeasure, Final
 from ..measures._several import single_measures
-from .request import Changes, Request, changes_for, grid_shape
+from .request import Changes, MeasureRequest, changes_for, grid_shape
 
 Inputs = TypeVar("Inputs")
 Named = Mapping[str, PyTree[Array]]
@@ -38,7 +38,7 @@ _POINTS = 512
 _WAVES = 32
 _WAVE_STEPS = 256
 _MOST_VALUES = 2**15  # A large state gets fewer points and waves.
-_NUDGES = 3
+_JITTERS = 3
 
 
 class Output(NamedTuple):
@@ -48,7 +48,7 @@ class Output(NamedTuple):
     slack: Numbers
 
 
-def probe_outputs(request: Request, axes: Changes) -> dict[str, Output]:
+def probe_outputs(request: MeasureRequest, axes: Changes) -> dict[str, Output]:
     """The outputs of the system's functions, and of a user's measure and solver."""
     system, grid, solver, measure = request
     changes, points = _points(request, axes)
@@ -63,7 +63,7 @@ def probe_outputs(request: Request, axes: Changes) -> dict[str, Output]:
     return outputs
 
 
-def system_constants(request: Request, axes: Changes) -> Numbers:
+def system_constants(request: MeasureRequest, axes: Changes) -> Numbers:
     """The numbers that the system's functions hold, in their bodies or closures.
 
     They show an edit that matters only where no probe falls, such as a brief pulse.
@@ -91,7 +91,7 @@ class _Points(NamedTuple):
     lagged: Inexact[Array, "*points size"]
 
 
-def _points(request: Request, axes: Changes) -> tuple[Changes, _Points]:
+def _points(request: MeasureRequest, axes: Changes) -> tuple[Changes, _Points]:
     """Some members, and inputs for each."""
     system, grid = request.system, request.grid
     random, count = RandomState(0), _count(_POINTS, system)
@@ -151,7 +151,9 @@ class _WaveBatch(Batch):
         return jnp.ones((1, self.y0.shape[1]))
 
 
-def _along_waves(name: str, request: Request, axes: Changes) -> dict[str, Output]:
+def _along_waves(
+    name: str, request: MeasureRequest, axes: Changes
+) -> dict[str, Output]:
     """What the request's solver and measure make of tame waves across the whole span.
 
     A piece of the real run would not do. It could end within the transient, and chaos
@@ -169,7 +171,9 @@ def _along_waves(name: str, request: Request, axes: Changes) -> dict[str, Output
 
 
 @compiled
-def _measured_waves(request: Request, changes: Changes, waves: _Waves) -> PyTree[Array]:
+def _measured_waves(
+    request: MeasureRequest, changes: Changes, waves: _Waves
+) -> PyTree[Array]:
     batch = _WaveBatch.of_changes(request.system, changes, up_to_one=True)
     return request.simulate(batch.following(waves, request.grid)).values
 
@@ -178,10 +182,10 @@ def _with_slack(probe: Callable[[Inputs], Named], inputs: Inputs) -> dict[str, O
     """Evaluate `probe`, and again with its inputs moved by a few roundings."""
     random, eps = RandomState(2), rounding()
 
-    def nudge(x: Numbers) -> Numbers:
+    def jitter(x: Numbers) -> Numbers:
         return x * (1 + 16 * eps * random.uniform(-1, 1, x.shape))
 
-    trials = [inputs, *(jax.tree.map(nudge, inputs) for _ in range(_NUDGES))]
+    trials = [inputs, *(jax.tree.map(jitter, inputs) for _ in range(_JITTERS))]
     results = [probe(trial) for trial in trials]
     outputs = {}
     for name in results[0]:
@@ -193,8 +197,8 @@ def _with_slack(probe: Callable[[Inputs], Named], inputs: Inputs) -> dict[str, O
 
 @np.errstate(all="ignore")  # Far from y0 a function may well overflow.
 def _output(versions: Sequence[Array], eps: float) -> Output:
-    values, *nudged = (1.0 * as_numbers(version) for version in versions)
-    moved = abs(np.stack(nudged) - values).max(0)
+    values, *jittered = (1.0 * as_numbers(version) for version in versions)
+    moved = abs(np.stack(jittered) - values).max(0)
     floor = max(1e-9, 64 * eps) * abs(values) + 16 * eps
     return Output(values, 32 * moved + floor)
 

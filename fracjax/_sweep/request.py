@@ -23,7 +23,7 @@ from .._simulate.problem import Batch, Problem
 from .._simulate.simulate import Run, simulate
 from .._simulate.solve import check_size
 from .._solvers.base import AbstractFixedStepSolver
-from .._solvers.choice import adaptive_solver, fixed_step_solver, pin_solver
+from .._solvers.choice import fixed_step_solver, missing_step, pin_solver
 from ..measures import AbstractMeasure
 
 Over = Mapping[str, npt.ArrayLike]
@@ -34,7 +34,7 @@ Members = Int[np.ndarray, " members"]  # Places in the flattened grid, in C orde
 _TRIAL_MEMBERS = 11  # Few other axes have this length.
 
 
-class Request(NamedTuple):
+class MeasureRequest(NamedTuple):
     """A checked request for measured runs. It is pinned, so no result may hold it."""
 
     system: System
@@ -42,7 +42,7 @@ class Request(NamedTuple):
     solver: AbstractFixedStepSolver
     measure: AbstractMeasure
 
-    def as_arrays(self) -> "Request":
+    def as_arrays(self) -> "MeasureRequest":
         """The form to pass to a compiled program."""
         return self._replace(grid=self.grid.as_arrays())
 
@@ -60,12 +60,11 @@ def prepare(
     dt: float | None,
     solver: AbstractFixedStepSolver | None,
     measure: AbstractMeasure,
-) -> Request:
+) -> MeasureRequest:
     """Check a verb's arguments, and pin the user's code in them, once for each call."""
     system = read_system(system)
     if dt is None:
-        adaptive_solver(system, solver, {"a sweep or a measure": True})
-    assert dt is not None
+        raise missing_step(system, solver, "a sweep or a measure")
     grid = fresh_grid(t0, t1, dt, system.max_delay)
     solver = fixed_step_solver(system, solver)
     check_size(system, solver, 1, grid.reach)
@@ -73,7 +72,7 @@ def prepare(
     measure.check(system, grid)
     system = pin_solver(system, solver)
     system, (measure, _) = pin_beside(system, (measure, grid.as_arrays()), _try_measure)
-    return Request(system, grid, solver, measure)
+    return MeasureRequest(system, grid, solver, measure)
 
 
 def read_axes(over: Over) -> Changes:
@@ -136,7 +135,7 @@ class Outline(NamedTuple):
     tangents: int
 
 
-def outline_of(request: Request) -> Outline:
+def outline_of(request: MeasureRequest) -> Outline:
     """Trace the request's measure on shapes alone."""
     system, grid, _, measure = request.as_arrays()
     inputs = grid.origin, system, (measure, grid)

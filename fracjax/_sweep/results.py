@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int, PyTree
 from .._equation.system import System
 from .._input.components import Component, component_names
 from .._output.results import RESULTS
-from .._output.summaries import outcomes, spread, summary
+from .._output.summaries import Rows, outcomes, spread, summary
 from .._plot import figures
 from ..measures import AbstractMeasure
 from ..measures._several import Several
@@ -77,7 +77,7 @@ class Sweep:
     def __repr__(self) -> str:
         rows = [(f"over {name}", spread(x)) for name, x in self.axes.items()]
         rows.append(("measure", display.measure_text(self.measure)))
-        rows += display.findings(self._variables(), self.ok.ravel())
+        rows += self._findings()
         for member in np.flatnonzero(self.result == RESULTS.bad_order)[:1]:
             rows.append((RESULTS.bad_order.name, _cause(self, member)))
         return summary(f"{type(self).__name__}: {outcomes(self.result)}", rows)
@@ -122,6 +122,9 @@ class Sweep:
 
     def _view(self, component: Component | None) -> View:
         return self.measure.view(by_member(self), self.system, component)
+
+    def _findings(self) -> Rows:
+        return display.findings(self._variables(), self.ok.ravel())
 
     def _variables(self) -> Variables:
         return self.measure.variables(by_member(self), self.system)

@@ -16,9 +16,9 @@ from .chunks import members_per_device, run_members
 from .fingerprint import checksum, describe, fingerprint
 from .request import (
     Changes,
+    MeasureRequest,
     Members,
     Over,
-    Request,
     grid_shape,
     largest_member,
     outline_of,
@@ -163,7 +163,9 @@ def run_sweep(
     return found
 
 
-def _check_that_hosts_agree(request: Request, axes: Changes, path: Path | None) -> None:
+def _check_that_hosts_agree(
+    request: MeasureRequest, axes: Changes, path: Path | None
+) -> None:
     """Refuse to join the members of different sweeps into one result."""
     if jax.process_count() == 1:
         return
@@ -176,7 +178,9 @@ def _check_that_hosts_agree(request: Request, axes: Changes, path: Path | None) 
         )
 
 
-def _resume(path: Path, request: Request, axes: Changes, table: Table) -> Store | None:
+def _resume(
+    path: Path, request: MeasureRequest, axes: Changes, table: Table
+) -> Store | None:
     """Fill the table from the directory, which only process 0 has to see."""
     store = None
     with devices.failing_together():

@@ -103,11 +103,11 @@ class Maxima(AbstractMeasure[Peaks]):
         skipped = skipped_steps(self.transient, grid)
 
         def start(y: States) -> _Search:
-            first = signals(self.component, problem.system, y[None])[0]
+            first = observed(self.component, problem.system, y[None])[0]
             return _begin_search(first, self.keep)
 
         def update(search: _Search, block: Block) -> _Search:
-            samples = signals(self.component, problem.system, block.ys)
+            samples = observed(self.component, problem.system, block.ys)
             return _search_on(search, samples, block.nodes - 1 >= skipped)
 
         def finish(search: _Search) -> Peaks:
@@ -133,7 +133,7 @@ class Maxima(AbstractMeasure[Peaks]):
         return Points(f"maxima of {name}", np.asarray(values.maxima), note, rests)
 
 
-def signals(
+def observed(
     component: Observable, system: System, ys: Inexact[Array, "block size members"]
 ) -> Samples:
     """The chosen component of a block of flat states."""

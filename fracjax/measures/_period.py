@@ -18,7 +18,7 @@ from .._simulate.problem import Problem
 from ._base import AbstractMeasure, Refusals
 from ._kinds import KEEP, KINDS, Evidence, kind_of_motion
 from ._lyapunov import BATCHES, NO_EXPONENT, Lyapunov, exponents_from
-from ._maxima import Maxima, Observable, Samples, signals
+from ._maxima import Maxima, Observable, Samples, observed
 from ._settings import Steps, check_tolerance, setting, skipped_steps
 from ._states import Extent, extent_between
 from ._views import Classes, Variables
@@ -116,7 +116,7 @@ class Period(AbstractMeasure[Behaviour]):
         skipped = skipped_steps(self.transient, grid)
         middle = (skipped + grid.steps) / 2
         whole, early, late = (0, grid.steps), (skipped, middle), (middle, grid.steps)
-        signal = functools.partial(signals, self.component, problem.system)
+        signal = functools.partial(observed, self.component, problem.system)
         observations = [
             maxima.accumulator(problem, grid),
             lyapunov.stretching(grid),

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import equinox as eqx
 import jax
@@ -11,14 +11,14 @@ import optax
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from .._fit.descent import AbstractDescent, Moments, Optimiser
+from .._fit.descent import AbstractDescent, Moments, Optimiser, choose
 from .._input.arrays import describe
 from .._jax.pinning import pin
 from .._jax.programs import TraceKey
 from .._jax.variables import is_from_library
+from .._solvers.base import AbstractSolver
 from ._inputs import sample_count
 
-T = TypeVar("T")
 Loss = Callable[[PyTree, PyTree[Array]], Float[Array, ""]]
 Weights = list[Array]  # The leaves of a model that are trained.
 
@@ -39,6 +39,17 @@ class State(NamedTuple):
     loss: Float[Array, "2"]
     epochs: Int[Array, ""]
     running: Bool[Array, ""]
+
+
+@runtime_checkable
+class SolvingModel(Protocol):
+    """A model of the library's whose loss is a solve, which takes a second to trace."""
+
+    solver: AbstractSolver | None
+
+    def _try_functions(self, batch: PyTree[Array]) -> PyTree[Array]:
+        """Call just the user's functions in it, so that they can be pinned."""
+        ...
 
 
 class ModelLoss(eqx.Module):
@@ -123,9 +134,9 @@ class Epochs(AbstractDescent[State]):
         step = self.optimiser.step(loss, state.weights, state.moments)
         moved = jax.tree.leaves(optax.apply_updates(state.weights, step.updates))
         finite = state.running & jnp.isfinite(step.loss)
-        last_good = _choose(finite, state.weights, state.last_good)
+        last_good = choose(finite, state.weights, state.last_good)
         running = finite & _all_finite(moved)
-        weights = _choose(running, moved, last_good)
+        weights = choose(running, moved, last_good)
         after = State(
             weights, last_good, step.moments, state.loss, state.epochs, running
         )
@@ -136,11 +147,10 @@ def _try_loss(inputs: tuple[ModelLoss, PyTree[Array], int]) -> PyTree[Array]:
     """Call the user's functions as training will."""
     objective, data, batch_size = inputs
     model, batch = objective.model, jax.tree.map(lambda x: x[:batch_size], data)
-    solver = getattr(model, "solver", None)
-    code = [objective.loss, type(model)] + ([] if solver is None else [type(solver)])
-    # The loss of a library's model takes a second to trace, nearly all in its solve.
-    if hasattr(model, "_try_functions") and all(map(is_from_library, code)):
-        return model._try_functions(batch)
+    if isinstance(model, SolvingModel):
+        parts = (type(part) for part in (model, model.solver) if part is not None)
+        if all(map(is_from_library, [objective.loss, *parts])):
+            return model._try_functions(batch)
     return objective.loss(model, batch)
 
 
@@ -152,11 +162,7 @@ def _first_state(weights: Weights, moments: Moments, arrays: list[Array]) -> Sta
     """
     loss, epochs = jnp.full(2, jnp.nan, float), jnp.int32(0)
     state = State(weights, weights, moments, loss, epochs, jnp.array(True))
-    return _choose(jnp.array([x.any() for x in arrays]).any(), state, state)
-
-
-def _choose(first: Bool[Array, ""], a: T, b: T) -> T:
-    return jax.tree.map(lambda x, y: jnp.where(first, x, y), a, b)
+    return choose(jnp.array([x.any() for x in arrays]).any(), state, state)
 
 
 def _all_finite(tree: PyTree[Array]) -> Bool[Array, ""]:

@@ -12,11 +12,11 @@ from jaxtyping import Array, Float, PyTree
 from .._equation.delays import delay_bound, delay_checks, read_delays
 from .._equation.system import System
 from .._input.arrays import as_args, as_function, as_real
-from .._input.checks import Numeric, check_all, guard, is_finite, static_number
+from .._input.checks import check_all, guard, is_finite, static_number
 from .._input.functions import Function, check_signature
 from .._input.states import Time
 from .._jax.tracers import concrete
-from .._output.results import RESULTS, failure
+from .._output.results import failure, succeeded
 from .._output.summaries import fields_summary, spread
 from .._simulate.problem import Problem
 from .._simulate.saving import read_times
@@ -154,7 +154,7 @@ class NeuralFDE(eqx.Module):
         y0 = jnp.atleast_1d(as_real("y0", y0))
         starts = guard(y0.reshape(-1, y0.shape[-1]), is_finite, _bad_start, y0)
         runs = self._solve(starts, self.ts if ts is None else _read_fixed_times(ts))
-        ys = guard(runs.ys, _succeeded, failure, runs.code, runs.failure_time)
+        ys = guard(runs.ys, succeeded, failure, runs.code, runs.failure_time)
         return ys.reshape(y0.shape[:-1] + ys.shape[1:])
 
     def loss(self, batch: Data) -> Float[Array, ""]:
@@ -279,10 +279,6 @@ def _read_batch(batch: Data, times: int) -> tuple[Starts, Trajectories]:
         f"size), but a batch is {outline(batch)}. For one trajectory, pass ys[None], "
         "and join a list of them with np.stack."
     )
-
-
-def _succeeded(code: Numeric, time: Numeric) -> Numeric:
-    return code == RESULTS.successful
 
 
 def _bad_start(value: float) -> Exception:

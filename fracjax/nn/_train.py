@@ -9,7 +9,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from .._fit.descent import Losses, descend, pin_optimiser
+from .._fit.descent import Losses, descend, pin_optimiser, read_optimiser
 from .._input.arrays import as_function
 from .._input.checks import check_fits, read_count
 from .._input.functions import check_signature
@@ -93,7 +93,7 @@ def train(
     objective = ModelLoss(
         model, _read_loss(loss, model), tuple(jax.tree.leaves(trained))
     )
-    pinned_optimiser, moments = pin_optimiser(_read_optimiser(optimiser), weights)
+    pinned_optimiser, moments = pin_optimiser(read_optimiser(optimiser), weights)
     validation = None if validation is None else read_data("validation", validation)
     batch_size = _read_batch_size(batch_size, sample_count(data))
     key = read_key(jax.random.key(0) if key is None else key)
@@ -186,15 +186,6 @@ def _read_loss(loss: Loss | None, model: PyTree) -> Loss:
 
 def _loss_method(model: PyTree, batch: PyTree[Array]) -> Float[Array, ""]:
     return model.loss(batch)
-
-
-def _read_optimiser(optimiser: object) -> optax.GradientTransformation:
-    if not isinstance(optimiser, optax.GradientTransformation):
-        raise TypeError(
-            f"optimiser must be made by Optax, as in optax.adam(1e-3), but is "
-            f"{optimiser!r}."
-        )
-    return optimiser
 
 
 def _read_batch_size(batch_size: int | None, samples: int) -> int:

@@ -123,3 +123,11 @@ def test_rossler_from_x_follows_only_weak_nudging():
     ts, ys = record(rossler, 200, 0.1)
     fit = fj.fit(rossler.replace(order=0.87), ts, noisy(ys[:, 0], 0), observe=first)
     assert fit.estimates["order"] == pytest.approx(0.92, abs=2e-3)
+
+
+def test_a_record_too_short_for_integral_matching_is_nudged_at_once():
+    turn = fj.System(lambda t, y, w: [-w * y[1], w * y[0]], [1, 0], 1, args=0.95)
+    ts = np.linspace(0, 20, 61)
+    ys = noisy(np.stack([np.cos(ts), np.sin(ts)], 1), 0)
+    fit = fj.fit(turn, ts, ys, "args", dt=1 / 3)
+    assert fit.estimates["args"] == pytest.approx(1, abs=0.03)

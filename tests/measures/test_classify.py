@@ -218,7 +218,7 @@ def test_members_that_diverge_show_as_failed_and_never_as_chaos():
 
 @pytest.mark.slow
 def test_cancer_route_to_chaos():
-    over = {"order": [0.85, 0.97, 0.992, 0.994, 0.998, 1]}
+    over = {"order": [0.85, 0.97, 0.992, 0.994, 0.9995, 1]}
     found = fj.sweep(systems.cancer(), over, 8000, 0.01, measure=Period()).values
     assert found.period.tolist() == [0, 1, 1, 2, -1, -1]
     assert found.kind[-2:].tolist() == ["chaotic"] * 2

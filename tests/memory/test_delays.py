@@ -103,7 +103,7 @@ def test_history_is_read_only_where_it_is_needed():
 @pytest.mark.slow
 def test_derivative_with_a_history_that_is_vertical_at_t0():
     def end(delay):
-        system = delayed(delay=delay, history=lambda t: 1 + jnp.sqrt(-t))
+        system = delayed(delay=delay, max_delay=1, history=lambda t: 1 + jnp.sqrt(-t))
         return fj.solve(system, 1.5, 0.01).ys[-1]
 
     assert_allclose(*slope_and_difference(end, 0.503, 1e-6), rtol=1e-6)

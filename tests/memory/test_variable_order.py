@@ -136,7 +136,9 @@ def test_cancer_with_uncertain_orders():
 @pytest.mark.parametrize("form", ["derivative", "integral"])
 def test_an_order_that_leaves_its_range_is_reported(form):
     system = relaxation(fj.VariableOrder(lambda t: 0.505 - t, form), -0.1)
-    with pytest.raises(fj.SolveError, match=r"t = 0\.51\. A variable order left"):
+    with pytest.raises(
+        fj.SolveError, match=r"t = 0\.51\. .* variable order q\(t\) must"
+    ):
         fj.solve(system, 1, 0.01)
 
 

@@ -282,3 +282,10 @@ def test_the_default_law_follows_the_unit_of_the_data(unit):
     model = observer(hidden=())
     expected = model.adapt(TS, YS + 1).ys
     assert_allclose(model.adapt(TS, unit * (YS + 1)).ys / unit, expected, atol=1e-10)
+
+
+def test_joined_records_are_each_tracked_at_their_own_times():
+    model, uneven = observer(), TS**2 / 2
+    parts = [model.records(ts, np.stack([np.cos(ts), ts], 1)) for ts in (TS, uneven)]
+    joined = jax.tree.map(lambda *rows: jnp.concatenate(rows), *parts)
+    assert_allclose(model.loss(joined), np.mean([model.loss(x) for x in parts]))

@@ -188,16 +188,10 @@ def test_members_compile_the_loop_once(caplog):
     assert caplog.text.count("Compiling jit(_iterations)") == 1
 
 
-def test_more_epochs_do_not_compile_the_loop_again():
-    traces = []
-
-    def loss(model, batch):
-        traces.append(None)
-        return model.loss(batch)
-
+def test_more_epochs_do_not_compile_the_loop_again(compilations):
     for epochs in (3, 700):
-        nn.train(START, DATA, loss=loss, epochs=epochs)
-    assert len(traces) == 1
+        nn.train(START, DATA, loss=lambda model, x: model.loss(x), epochs=epochs)
+    assert compilations.count("jit(_iterations)") == 1
 
 
 def test_forms_of_data():

@@ -9,13 +9,13 @@ import numpy.typing as npt
 import optax
 from jaxtyping import Array, Float, PyTree
 
+from ..._equation.curve import Curve, Reading, Table
 from ..._equation.system import System
 from ..._input.arrays import as_function, as_real
 from ..._input.checks import Numeric, guard
 from ..._input.functions import shaped_like
 from ..._input.states import Time
 from ..._simulate.instability import JudgedInPart
-from .curve import Curve, Reading, Table
 from .gain import Feedback, Square
 from .network import Features, Network, Vector, Window, product
 

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
 
+from ..._equation.curve import curve_through
 from .._train import train
 from .._training import Training, hand_over
-from .curve import curve_through
 from .gain import Feedback
 from .measurements import Records
 from .network import Network

@@ -9,11 +9,11 @@ import numpy as np
 import numpy.typing as npt
 from jaxtyping import Array, Float
 
+from ..._equation.curve import Times
 from ..._input.arrays import as_real
 from ..._input.checks import Numeric, guard, is_finite, static_number
 from ..._input.tables import TableLike, read_table, read_tables
 from ..._jax.tracers import concrete
-from .curve import Times
 
 Runs = TableLike | Sequence[TableLike]
 
@@ -22,7 +22,7 @@ class Records(eqx.Module):
     """Measured runs, as data for `train`. The span is static, as `solve` needs it.
 
     Attributes:
-        ts: the same times for each run, since `train` takes a row of every array.
+        ts: the times of each run.
         horizon: how long before the end the observer is left to forecast.
     """
 

@@ -11,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
+from ..._equation.curve import Table, Times, curve_through
 from ..._equation.orders import form_of, order_checks
 from ..._equation.system import System
 from ..._input.arrays import as_function, as_real
@@ -27,7 +28,6 @@ from ..._simulate.solve import solve
 from ..._solvers.base import AbstractFixedStepSolver
 from .._inputs import read_key
 from .._training import Training
-from .curve import Table, Times, curve_through
 from .equation import Adaptation, Equation, Known, Law
 from .fitting import standardised, train_in_stages, without_horizon
 from .gain import Feedback, Square, read_feedback, read_linear
@@ -400,14 +400,12 @@ class NARXObserver(eqx.Module):
         )
 
     def _track_all(self, data: Records) -> Solution:
-        ts = data.ts[0]  # Runs are stepped together only if they share their times.
-
         def track(run: Records) -> Solution:
-            curve = curve_through(ts, run.ys, run.horizon)
+            curve = curve_through(run.ts, run.ys, run.horizon)
             system = self._equation.system(curve, run.y0)
-            return self._solve(system, data.span, ts, throw=False)
+            return self._solve(system, data.span, run.ts, throw=False)
 
-        return jax.vmap(track)(data)
+        return jax.lax.map(track, data)
 
     def _try_functions(self, batch: PyTree[Array]) -> PyTree[Array]:
         """Call the user's functions, so that `train` can tell if they have changed."""

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from ..._equation.signal import Signal, held
-from ..._input.states import Time
+from .._input.states import Time
+from .signal import Signal, held
 
 Times = Float[Array, " samples"]
 Rows = Int[Array, " samples"]
@@ -42,7 +42,7 @@ class _Cubic(NamedTuple):
 class Curve(eqx.Module):
     """Samples joined by cubics, with the slope at each taken from its two neighbours.
 
-    Straight lines would cut every bend, and training would learn that as part of g.
+    Straight lines would cut every bend, and a fit would take that for the model's.
     Each column is joined as if its NaN samples were not there.
 
     Attributes:
