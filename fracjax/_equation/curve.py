@@ -5,9 +5,11 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from .._input.checks import Numeric
 from .._input.states import Time
 from .signal import Signal, held
 
@@ -15,6 +17,7 @@ Times = Float[Array, " samples"]
 Rows = Int[Array, " samples"]
 Table = Float[Array, "samples measured"]
 Reading = Float[Array, " measured"]
+_Ends = tuple[Numeric, Numeric]
 
 
 class _Cubic(NamedTuple):
@@ -26,17 +29,17 @@ class _Cubic(NamedTuple):
         leaving, arriving: by how much the tangent at each end outclimbs the chord.
     """
 
-    begin: Array
-    span: Array
-    value: Array
-    rise: Array
-    leaving: Array
-    arriving: Array
+    begin: Numeric
+    span: Numeric
+    value: Numeric
+    rise: Numeric
+    leaving: Numeric
+    arriving: Numeric
 
     def __call__(self, t: Time) -> Array:
         s = jnp.clip((t - self.begin) / self.span, 0, 1)
         bend = (1 - s) * self.leaving - s * self.arriving
-        return self.value + s * (self.rise + (1 - s) * bend)
+        return jnp.add(self.value, s * (self.rise + (1 - s) * bend))
 
 
 class Curve(eqx.Module):
@@ -60,7 +63,7 @@ class Curve(eqx.Module):
     @property
     def first(self) -> Reading:
         """The first sample of each column."""
-        return _Cubic(*self.cubics.values[0]).value
+        return jnp.asarray(_Cubic(*self.cubics.values[0]).value)
 
     def covers(self, t: Time) -> Bool[Array, " measured"]:
         """Which columns may be read at this time."""
@@ -81,15 +84,32 @@ def curve_through(ts: Times, ys: Table, withheld: Time | float = 0.0) -> Curve:
     return Curve(held(ts, cubics), start, end)
 
 
+def curve_through_grid(
+    ts: Float[np.ndarray, " samples"], ys: Float[np.ndarray, "samples measured"]
+) -> Curve:
+    """The curve through even samples without gaps, for which nothing is compiled."""
+    slopes = np.gradient(ys, ts[1] - ts[0], axis=0, edge_order=2)
+    parts = np.broadcast_to(ts[:, None], ys.shape), ys, slopes
+    cubics = _joining(*((x[:-1], x[1:]) for x in parts))
+    always = np.full(ys.shape[1], np.inf)
+    arrays = jax.device_put((ts[:-1], np.stack(cubics, 1), -always, always))
+    return Curve(held(*arrays[:2]), *arrays[2:])
+
+
 def _cubics(ts: Times, column: Float[Array, " samples"]) -> _Cubic:
     """For each row, the cubic from the last sample up to it to the first after it."""
     seen = ~jnp.isnan(column)
     values, (last, coming) = jnp.where(seen, column, 0), _nearest(seen)
     before, after = jnp.append(last[0], last[:-1]), jnp.append(coming[1:], coming[-1])
     slopes = (values[after] - values[before]) / _nonzero(ts[after] - ts[before])
-    span, rise = ts[after] - ts[last], values[after] - values[last]
-    leaving, arriving = (span * slopes[row] - rise for row in (last, after))
-    return _Cubic(ts[last], _nonzero(span), values[last], rise, leaving, arriving)
+    return _joining(*((x[last], x[after]) for x in (ts, values, slopes)))
+
+
+def _joining(ts: _Ends, values: _Ends, slopes: _Ends) -> _Cubic:
+    """The cubics that have these values and slopes at their two ends."""
+    span, rise = ts[1] - ts[0], values[1] - values[0]
+    leaving, arriving = (span * slope - rise for slope in slopes)
+    return _Cubic(ts[0], _nonzero(span), values[0], rise, leaving, arriving)
 
 
 def _nearest(seen: Bool[Array, " samples"]) -> tuple[Rows, Rows]:
@@ -102,5 +122,5 @@ def _nearest(seen: Bool[Array, " samples"]) -> tuple[Rows, Rows]:
     )
 
 
-def _nonzero(span: Times) -> Times:
-    return jnp.where(span > 0, span, 1)
+def _nonzero(span: Numeric) -> Numeric:
+    return span + (span == 0)

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
-from .._equation.curve import curve_through
+from .._equation.curve import curve_through_grid
 from .._simulate.problem import Problem
 from .diagnostics import smooth_share
 from .experiments import Mask, Series, Table
@@ -140,7 +140,9 @@ class Nudging:
         def run(shown: Mask, which: int) -> NudgedRun:
             earlier = guide.runs[index][which] if guide and guide.ok else None
             ys = self.at_nodes(index, np.where(shown, experiment.ys, np.nan), earlier)
-            return NudgedRun(Nudge(curve_through(nodes, ys), used, gains), ys, shown)
+            return NudgedRun(
+                Nudge(curve_through_grid(nodes, ys), used, gains), ys, shown
+            )
 
         present = experiment.present
         if guide is None and period < _ENOUGH_TO_SPLIT * usual_gap(experiment.ts):
@@ -154,7 +156,7 @@ class Nudging:
         def noisier(index: int, run: NudgedRun) -> NudgedRun:
             added = self.at_nodes(index, np.where(run.shown, noise[index], np.nan))
             ys = run.target + added
-            nudge = run.nudge._replace(target=curve_through(self.nodes[index], ys))
+            nudge = run.nudge._replace(target=curve_through_grid(self.nodes[index], ys))
             return NudgedRun(nudge, ys, run.shown)
 
         assert objective.nudged is not None

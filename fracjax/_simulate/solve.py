@@ -172,9 +172,11 @@ def check_size(
     check_fits(
         "The delay line", reach * state, "Use a larger dt or a smaller max_delay."
     )
+    # Equinox takes as long to bind a method as a short run takes.
+    working = type(solver).working_states(solver, size)
     check_fits(
         f"The Jacobians of {type(solver).__name__}, for {size:,} components,",
-        solver.working_states(size) * state,
+        working * state,
         "Give a dt and use solver=PECE(), which needs none.",
     )
 
