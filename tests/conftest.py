@@ -45,8 +45,10 @@ gc.set_threshold(100_000, 20, 100)
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """What rests on JAX's internals is checked on each release, as users compile it."""
+    # These empty JAX's caches, so they come after all the tests that share programs.
+    items.sort(key=lambda item: "compilations" in item.fixturenames)
     for item in items:
+        # What rests on JAX's internals is checked on each release, as users compile it.
         if item.path.is_relative_to(TESTS / "jax_internals"):
             item.add_marker("core")
             if item.get_closest_marker("slow"):

@@ -65,7 +65,7 @@ def test_sparse_uneven_data_that_start_late_and_have_a_gap():
 def test_plain_least_squares_does_not_claim_to_fit_chaos():
     ts, ys = chua_record()
     with pytest.warns(fj.FitWarning):
-        fj.fit(GUESS, ts, noisy(ys, 0), ["order"], route="free", starts=1)
+        fj.fit(GUESS, ts[::10], noisy(ys, 0)[::10], ["order"], route="free", starts=1)
 
 
 def test_a_wrong_model_is_not_made_right_by_nudging():

@@ -1,8 +1,11 @@
 """Fits share their compiled programs, and yet follow the variables that they read."""
 
+import gc
+
 import jax
 import numpy as np
 import optax
+import psutil
 import pytest
 from fit_problems import DECAY, EXACT, FREE, TS, noisy, relaxed
 from scipy import optimize
@@ -46,6 +49,20 @@ def test_equal_code_new_data_and_a_finer_step_compile_nothing(compilations):
     for k in 1.0, 3.0:
         assert helper(EXACT, k).dt < coarse.dt
     assert not compilations
+
+
+@pytest.mark.slow
+def test_five_hundred_fits_of_a_field_defined_anew_keep_no_memory():
+    def resident_after(count):
+        for _ in range(count):
+            model = fj.System(lambda t, y, args: -args["k"] * y, 1.0, 0.6, {"k": 2.0})
+            fj.fit(model, TS, ys, FREE, dt=5 / 300, progress=False)
+        gc.collect()
+        return psutil.Process().memory_info().rss
+
+    ys = noisy(EXACT, 0)
+    before = resident_after(20)
+    assert resident_after(500) - before < 30e6
 
 
 @pytest.mark.slow

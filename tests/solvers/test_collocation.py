@@ -314,15 +314,6 @@ def test_derivatives_in_switches_at_the_samples_of_a_signal():
 
 
 @pytest.mark.slow
-def test_the_hessian_in_the_time_of_a_switch():
-    def end(speed):
-        system = fj.System(lambda t, y, w: 1.0 * (jnp.sin(w * t) > 0), 0, 1, speed)
-        return fj.solve(system, 5).ys[-1]  # π / speed
-
-    assert_allclose(jax.hessian(end)(1.0), 2 * np.pi, rtol=1e-8)
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"dt": 0.001, "solver": fj.Trapezoid()}])
 def test_an_infinite_slope_in_time_spoils_no_other_derivative(options):
     def end(height):
@@ -415,10 +406,25 @@ def relaxed(x, solve=True):
 
 
 @pytest.mark.slow
-def test_the_hessian_is_that_of_the_exact_solution():
-    x = jnp.array([0.7, 1.3])
-    exact = jax.hessian(relaxed)(x, False)
-    assert_allclose(jax.hessian(relaxed)(x), exact, atol=1e-7)
+def test_the_hessian_in_an_order_a_rate_and_the_time_of_a_switch():
+    def field(t, y, x):
+        return [-x[1] * y[0], 1.0 * (jnp.sin(x[2] * t) > 0)]
+
+    def end(x):
+        y = fj.solve(fj.System(field, [1, 0], [x[0], 1], x), 1).ys[-1]
+        return y[0] ** 2 + y[1]
+
+    def exact(x):
+        return series(-x[1], x[0]).real ** 2 + np.pi / x[2]
+
+    def mixed(a, b):
+        return exact(x + a + b) - exact(x + a - b) - exact(x - a + b) + exact(x - a - b)
+
+    x, h = np.array([0.7, 1.3, 5.0]), 1e-4
+    expected = [
+        [mixed(a, b) / (4 * h**2) for a in h * np.eye(3)] for b in h * np.eye(3)
+    ]
+    assert_allclose(jax.hessian(end)(x), expected, atol=1e-7)
 
 
 @pytest.mark.slow
