@@ -1,7 +1,8 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 CUDA ?= cuda13
 BIN := $(VENV)/bin
+OLDEST_JAX := 0.11.2
 EXTRAS := dev notebooks docs bench bench-nn $(CUDA)
 INSTALL := $(BIN)/python -m pip install -q --no-compile
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
@@ -20,8 +21,8 @@ test-slow: $(VENV)/.dev
 	$(PYTEST) -m "slow and not optimised and not notebook"
 	XLA_FLAGS= $(PYTEST) -m optimised
 
-test-core: $(VENV)/.dev
-	XLA_FLAGS= $(PYTEST) -m core
+test-core: $(VENV)/.dev $(VENV)/oldest-jax
+	PYTHONPATH=$(abspath $(VENV)/oldest-jax) XLA_FLAGS= $(PYTEST) -m core
 
 test-notebooks: $(VENV)/.dev $(VENV)/.notebooks
 	XLA_FLAGS= $(PYTEST) -m notebook tests/project/test_notebooks.py
@@ -62,6 +63,9 @@ papers: $(VENV)/.base
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/oldest-jax: | $(BIN)/python
+	$(INSTALL) --no-deps --target $@ jax==$(OLDEST_JAX) jaxlib==$(OLDEST_JAX)
 
 $(VENV)/.base: pyproject.toml | $(BIN)/python
 	$(INSTALL) -e .

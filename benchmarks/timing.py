@@ -8,11 +8,9 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
-
-Result = TypeVar("Result")
 
 
 class Timing(NamedTuple):
@@ -46,7 +44,7 @@ def peak_megabytes() -> Iterator[list[float]]:
     peak.append(resident("VmHWM") - before)
 
 
-def on_cores(count: int, job: Callable[[], Result]) -> Result:
+def on_cores[Result](count: int, job: Callable[[], Result]) -> Result:
     """Run `job` in a new process, since XLA sizes its threads when it starts."""
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, sorted(cores)[:count])

@@ -3,8 +3,8 @@
 # environment outside the checkout, and run the README's first example there.
 # The wheel is built from the working tree; the git URL gives the last commit.
 set -euo pipefail
-python=${1:-python3}
 root=$(cd "$(dirname "$0")/.." && pwd)
+python=${1:-python$(cat "$root/.python-version")}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 

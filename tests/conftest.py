@@ -11,20 +11,15 @@ import pytest
 TESTS = Path(__file__).parent
 
 
-def quick_xla_flags():
-    """Options that shorten compiling by a third or more, and slow a run little."""
-    flags = [
-        "--xla_backend_optimization_level=1",
-        "--xla_llvm_disable_expensive_passes=true",
-        "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling",
-    ]
-    if jax.__version_info__ < (0, 11):  # Later releases stop at this flag.
-        flags.append("--xla_cpu_use_fusion_emitters=false")
-    return " ".join(flags)
+# Options that shorten compiling by a third or more, and slow a run little.
+QUICK_XLA_FLAGS = (
+    "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true "
+    "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling"
+)
 
 
 # Workers, scripts and notebooks inherit these. An empty XLA_FLAGS gives XLA's defaults.
-os.environ.setdefault("XLA_FLAGS", quick_xla_flags())
+os.environ.setdefault("XLA_FLAGS", QUICK_XLA_FLAGS)
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Or the first worker would take three quarters of a GPU's memory.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

@@ -6,15 +6,12 @@ however closely one looks.
 """
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Inexact
 from numpy.random import RandomState
-
-Segments = TypeVar("Segments")
 
 # Distances from a point, as shares of its size. Float32 can just resolve the first.
 _DISTANCES = 4e-6, 64e-6, 0.1
@@ -40,7 +37,7 @@ def jumps_at(
     return (matters & (abs(wider - near) < abs(near) / 4)).any()
 
 
-def roughest(
+def roughest[Segments](
     function: Callable[[Segments, Float[Array, ""]], Inexact[Array, " values"]],
     segments: Segments,
 ) -> tuple[Segments, Float[Array, ""]]:

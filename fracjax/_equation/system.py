@@ -1,7 +1,6 @@
 """What an equation is."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
 
 import equinox as eqx
 import jax
@@ -22,8 +21,6 @@ from .orders import Orders, VariableOrder, form_of
 from .quantities import assign
 from .reset import Reset, Resets, read_resets
 from .trial import Parts, call_each, with_suited_types
-
-T = TypeVar("T")
 
 _SINGLE_TERM = SingleTerm()
 _SOME_TIME = np.zeros(())  # Only its shape counts.
@@ -201,7 +198,7 @@ def read_system(system: object) -> System:
     return pin((_SOME_TIME, check_system(system)), _outputs)[1]
 
 
-def pin_beside(
+def pin_beside[T](
     system: System, extra: T, trial: Callable[[Time, System, T], PyTree[Array]]
 ) -> tuple[System, T]:
     """Pin more functions, for programs that are given both results.

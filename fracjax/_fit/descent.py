@@ -11,7 +11,7 @@ import functools
 import time
 from collections.abc import Callable, Hashable, Iterator
 from types import FunctionType
-from typing import Generic, NamedTuple, Protocol, TypeVar, cast
+from typing import NamedTuple, Protocol, cast
 
 import equinox as eqx
 import jax
@@ -26,7 +26,6 @@ from .._jax.programs import TraceKey, compiled
 from .._jax.tracers import any_in_batch, concrete, is_traced
 from .._jax.variables import digest_of_numbers
 
-T = TypeVar("T")
 Moments = list[Array]  # The arrays of an optimiser's state.
 Losses = Float[Array | np.ndarray, "iterations *losses"]
 
@@ -48,10 +47,7 @@ class DescentState(Protocol):
         ...
 
 
-State = TypeVar("State", bound=DescentState)
-
-
-class AbstractDescent(eqx.Module, Generic[State]):
+class AbstractDescent[State: DescentState](eqx.Module):
     """All that stays the same during a descent, with any user's functions pinned."""
 
     @abc.abstractmethod
@@ -62,7 +58,7 @@ class AbstractDescent(eqx.Module, Generic[State]):
         """
 
 
-def descend(
+def descend[State: DescentState](
     descent: AbstractDescent[State], state: State, limit: int
 ) -> Iterator[tuple[State, Losses]]:
     """Iterate until `state.running` is false, or `limit` times.
@@ -87,7 +83,7 @@ def descend(
 
 
 @compiled
-def _iterations(
+def _iterations[State: DescentState](
     descent: AbstractDescent[State],
     state: State,
     first: Int[np.int32, ""],
@@ -105,7 +101,7 @@ def _iterations(
     return lax.scan(slot, state, (jnp.asarray(wanted), indices))
 
 
-def choose(first: Bool[Array, ""], a: T, b: T) -> T:
+def choose[T](first: Bool[Array, ""], a: T, b: T) -> T:
     """The tree `a` if `first` is true, and otherwise `b`."""
     return jax.tree.map(lambda x, y: jnp.where(first, x, y), a, b)
 

@@ -54,7 +54,8 @@ def gradient_search(
     theta = start
     for state, losses in descend(descent, first_state, limit):
         theta = space.theta(np.asarray(state.best.x, float))
-        report(theta, float(state.lowest) * first.loss, int(np.sum(~np.isnan(losses))))
+        runs = np.count_nonzero(~np.isnan(np.asarray(losses)))
+        report(theta, float(state.lowest) * first.loss, int(runs))
     point = objective.at(theta)
     arrived = float(state.share) < _LEAST_SHARE
     if point.ok and point.has_jacobian:

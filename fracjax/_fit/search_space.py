@@ -1,7 +1,7 @@
 """Where the unknowns may lie, and coordinates in which all have the same scale."""
 
 import math
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -16,7 +16,6 @@ Vector = Float[np.ndarray, " unknowns"]
 Flags = Bool[np.ndarray, " unknowns"]
 Entries = Float[np.ndarray, " entries"]  # The numbers of one quantity.
 Limit = np.ndarray | float
-V = TypeVar("V", np.ndarray, Array)
 
 _SCATTER = 1.5  # How far from the start further starts lie, in the coordinates.
 _ORDER_MARGIN = 0.01
@@ -44,11 +43,11 @@ class SearchSpace(NamedTuple):
     def movable(self) -> Flags:
         return self.lower < self.upper
 
-    def x(self, theta: V) -> V:
+    def x[V: (np.ndarray, Array)](self, theta: V) -> V:
         """Return the coordinates of `theta`, in NumPy or JAX as that is."""
         return theta.__array_namespace__().asinh(theta / self.scale) / self.unit
 
-    def theta(self, x: V) -> V:
+    def theta[V: (np.ndarray, Array)](self, x: V) -> V:
         """Return the unknowns at `x`, which never pass their bounds."""
         xp = x.__array_namespace__()
         return xp.clip(self.scale * xp.sinh(self.unit * x), self.lower, self.upper)

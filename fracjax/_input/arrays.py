@@ -6,7 +6,7 @@ import inspect
 import numbers
 import textwrap
 from collections.abc import Callable, Mapping
-from typing import TypeVar, cast
+from typing import cast
 
 import equinox as eqx
 import jax
@@ -15,8 +15,6 @@ import numpy as np
 from jaxtyping import Array, Float, Inexact, PyTree
 
 from .._jax.tracers import is_traced
-
-T = TypeVar("T")
 
 
 def as_inexact(name: str, value: PyTree) -> Inexact[Array, "..."]:
@@ -102,7 +100,7 @@ def _as_arg(leaf: PyTree) -> PyTree:
     )
 
 
-def as_function(value: T) -> T:
+def as_function[T](value: T) -> T:
     """Make a bare function a PyTree without leaves, so that it can pass `jax.jit`."""
     if not (callable(value) and jax.tree_util.all_leaves([value])):
         return value

@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +13,6 @@ from jaxtyping import Array, ArrayLike, Float
 from .._jax.platform import device_memory
 from .._jax.tracers import any_in_batch, concrete
 
-T = TypeVar("T")
 Numeric = np.ndarray | Array
 
 # A condition acts elementwise, on NumPy's arrays or JAX's. The complaint is given the
@@ -53,7 +51,9 @@ def check_all(checks: list[Check]) -> bool:
     return all(seen)
 
 
-def guard(tree: T, holds: Holds, complaint: Complaint, *values: ArrayLike | None) -> T:
+def guard[T](
+    tree: T, holds: Holds, complaint: Complaint, *values: ArrayLike | None
+) -> T:
     """Return `tree`, usable only once `values` have passed, now or at run time."""
     if check_now(holds, complaint, *values):
         return tree
@@ -62,7 +62,7 @@ def guard(tree: T, holds: Holds, complaint: Complaint, *values: ArrayLike | None
     return jax.tree.map(lambda x: x * one, tree)
 
 
-def guard_all(tree: T, checks: list[Check]) -> T:
+def guard_all[T](tree: T, checks: list[Check]) -> T:
     """`guard` by each of the checks."""
     return functools.reduce(lambda tree, check: guard(tree, *check), checks, tree)
 

@@ -7,7 +7,7 @@ and works on all members at once, which overflows the cache.
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -20,9 +20,6 @@ from .operation import Arrays, Axes, Operation
 from .platform import on_cpu
 from .programs import Static, split
 from .tracers import is_traced
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _VECTOR_WIDTH = 8
 _CPU_MEMBERS = 64
@@ -51,7 +48,7 @@ def even_width(members: int, most: int, at_once: int = 1) -> int:
     return min(most, _VECTOR_WIDTH * math.ceil(width / _VECTOR_WIDTH))
 
 
-def in_chunks(function: Callable[[T], R], batch: T, most: int) -> R:
+def in_chunks[T, R](function: Callable[[T], R], batch: T, most: int) -> R:
     """Apply `function` to equal chunks of a batch, whose members are on axis 0."""
     members = len(jax.tree.leaves(batch)[0])
     width = even_width(members, most)
@@ -62,7 +59,7 @@ def in_chunks(function: Callable[[T], R], batch: T, most: int) -> R:
     return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:members], found)
 
 
-def in_turn(function: Callable[..., R]) -> Callable[..., R]:
+def in_turn[R](function: Callable[..., R]) -> Callable[..., R]:
     """`function`, which on a CPU takes a batch in its first argument run by run.
 
     That suits adaptive runs: side by side, all would take the steps and the Jacobians
@@ -84,7 +81,9 @@ def in_turn(function: Callable[..., R]) -> Callable[..., R]:
     return mapped
 
 
-def with_batch_rule(single: Callable[[T], R], many: Callable[[T, T], R], x: T) -> R:
+def with_batch_rule[T, R](
+    single: Callable[[T], R], many: Callable[[T, T], R], x: T
+) -> R:
     """`single(x)`, which under `vmap` becomes `many(varying, shared)`.
 
     `varying` has the arrays of `x` that are mapped, with the members on axis 0, and

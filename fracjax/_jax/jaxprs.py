@@ -1,7 +1,7 @@
 """Reading a traced function. `walk` is the one pass over a jaxpr; the rest use it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import equinox as eqx
 import jax
@@ -13,9 +13,8 @@ from jaxtyping import PyTree, Shaped
 
 from .tracers import is_traced
 
-T = TypeVar("T")
 Numbers = Shaped[np.ndarray, "..."]
-# Open or closed. Those are two classes in JAX 0.10, and one in JAX 0.12.
+# Open or closed. Whether those are one class or two depends on the release of JAX.
 Jaxpr = Any
 
 _SWITCHES = frozenset(
@@ -23,7 +22,7 @@ _SWITCHES = frozenset(
 )
 
 
-def walk(
+def walk[T](
     jaxpr: Jaxpr,
     inputs: Sequence[T],
     rule: Callable[[JaxprEqn, list[T]], Sequence[T]],
@@ -70,31 +69,27 @@ class Site(NamedTuple):
 
     Attributes:
         depends: for each operand, whether it depends on the chosen inputs.
-        within: the names of the calls, loops and branches that enclose it.
     """
 
     equation: JaxprEqn
     depends: list[bool]
-    within: tuple[str, ...]
 
     @property
     def name(self) -> str:
         return self.equation.primitive.name
 
 
-def sites(
-    jaxpr: Jaxpr, chosen: Sequence[bool] | None = None, within: tuple[str, ...] = ()
-) -> list[Site]:
+def sites(jaxpr: Jaxpr, chosen: Sequence[bool] | None = None) -> list[Site]:
     """Every equation, in order. `chosen` marks the inputs to follow: by default all."""
     found: list[Site] = []
 
     def visit(equation: JaxprEqn, depends: list[bool]) -> list[bool]:
-        found.append(site := Site(equation, depends, within))
+        found.append(site := Site(equation, depends))
         for body in bodies(equation):
             # A loop passes values among its inputs, so there any of them may depend.
             spread = [any(depends)] * len(opened(body).invars)
             inner = depends if site.name == "jit" else spread
-            found.extend(sites(body, inner, (*within, site.name)))
+            found.extend(sites(body, inner))
         return [any(depends)] * len(equation.outvars)
 
     every = [True] * len(opened(jaxpr).invars)

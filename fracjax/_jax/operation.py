@@ -6,7 +6,6 @@ They are all one primitive, whose parameter is the `Operation`. JAX's `custom_vm
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import ClassVar, TypeVar
 
 import jax
 from jax.core import ShapedArray
@@ -14,19 +13,12 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array
 
-T = TypeVar("T")
 Arrays = Sequence[Array]
 Axes = Sequence[int | None]
 
 
 class Operation(abc.ABC):
-    """A function from arrays to arrays, which transformations do not look into.
-
-    Attributes:
-        fits_kernel: whether XLA can compile it into the kernel of a loop.
-    """
-
-    fits_kernel: ClassVar[bool] = False
+    """A function from arrays to arrays, which transformations do not look into."""
 
     def __call__(self, *inputs: Array) -> Arrays:
         return _primitive.bind(*inputs, operation=self)
@@ -58,7 +50,7 @@ class LinearOperation(Operation):
         """The cotangent of each linear input. Only the others' values may be read."""
 
 
-def restricted(
+def restricted[T](
     function: Callable[[Arrays], T], inputs: Arrays, moving: Sequence[int]
 ) -> tuple[Callable[..., T], list[Array]]:
     """`function(inputs)` as a function of the inputs that move, and their values."""

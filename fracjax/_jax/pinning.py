@@ -16,7 +16,7 @@ import uuid
 from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 from types import FunctionType
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -32,15 +32,13 @@ from .programs import Shapes, Static, TraceKey, retracing, shapes_of, split
 from .tracers import is_traced
 from .variables import digest_of_numbers, is_from_library, snapshot
 
-T = TypeVar("T")
-
 _REMEMBERED = 32  # Trees. Each keeps its functions alive, and all that they hold.
 _FOLDERS = tuple(
     f"{Path(x).parent.as_posix()}/" for x in (jax.__file__, Path(__file__).parent)
 )
 
 
-def pin(tree: T, trial: Callable[[T], PyTree[Array]]) -> T:
+def pin[T](tree: T, trial: Callable[[T], PyTree[Array]]) -> T:
     """`tree` with its functions as they are now, for the programs of one call.
 
     The result must not be handed back to the user, or later changes would be missed.
@@ -164,7 +162,7 @@ def _key(trial: Callable[[PyTree], PyTree], static: Static, shapes: Shapes) -> T
     return TraceKey((*digests, static if hidden else None), nested)
 
 
-def _gradient(function: Callable[[T], list[Array]]) -> Callable[[T], PyTree]:
+def _gradient[T](function: Callable[[T], list[Array]]) -> Callable[[T], PyTree]:
     return eqx.filter_grad(lambda x: sum(jnp.sum(jnp.real(y)) for y in function(x)))
 
 

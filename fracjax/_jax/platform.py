@@ -1,4 +1,4 @@
-"""The device, the precision and the release that JAX is running with."""
+"""The device and the precision that JAX is running with."""
 
 import contextlib
 import functools
@@ -6,10 +6,6 @@ import functools
 import jax
 import jax.numpy as jnp
 import psutil
-
-# JAX 0.10, the last release for Python 3.11, must be told to compile a loop into one
-# kernel. See `kernel`.
-NEEDS_HINT = jax.__version_info__[:2] == (0, 10)
 
 
 def on_cpu() -> bool:

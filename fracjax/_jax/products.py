@@ -15,11 +15,7 @@ from jax.core import ShapedArray
 from jaxtyping import Array, Float, Inexact
 
 from .operation import Arrays, Axes, LinearOperation, batch_in_front
-from .platform import NEEDS_HINT
 
-# So few rows are written out. Later JAX would then judge some loops too large to be one
-# kernel.
-_UNROLLED = 8 if NEEDS_HINT else 0
 _MOST_ROWS = 64  # Beyond this the library is the faster.
 _SHORT_SUM = 8  # Up to this many terms, a sum is best written out.
 
@@ -39,8 +35,6 @@ def each_row(
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Product(LinearOperation):
     matrix: Float[np.ndarray, "p q"]
-
-    fits_kernel = True
 
     def evaluate(self, *inputs: Array) -> Arrays:
         return [_multiply(self.matrix, *inputs)]
@@ -67,13 +61,6 @@ def _multiply(
         terms = [lines[:, k, None] * column[None] for k, column in enumerate(columns)]
         return functools.reduce(jnp.add, terms)
     # Row times matrix vectorises, where matrix times column is one long chain of
-    # additions. Only in float32 under JAX 0.10 is the latter the faster.
-    by_column = NEEDS_HINT and lines.dtype == jnp.float32
-    constant = jnp.asarray(matrix if by_column else matrix.T.copy(), lines.dtype)
-
-    def product(line: Array) -> Array:
-        return constant @ line if by_column else line @ constant
-
-    if len(lines) <= _UNROLLED:
-        return jnp.stack([product(line) for line in lines])
-    return lax.map(product, lines)
+    # additions.
+    constant = jnp.asarray(matrix.T.copy(), lines.dtype)
+    return lax.map(lambda line: line @ constant, lines)

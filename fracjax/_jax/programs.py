@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import logging
 from collections.abc import Callable, Hashable, Iterable
-from typing import Generic, NamedTuple, NoReturn, ParamSpec, TypeVar
+from typing import NamedTuple, NoReturn
 
 import jax
 import numpy as np
@@ -16,8 +16,6 @@ from jaxtyping import Array, PyTree
 
 from .tracers import is_transformed
 
-P = ParamSpec("P")
-R = TypeVar("R")
 Shapes = tuple[tuple[tuple[int, ...], np.dtype], ...]
 
 MOST_PROGRAMS = 64
@@ -75,7 +73,7 @@ def shapes_of(arrays: Iterable[Array]) -> Shapes:
     return tuple([(x.shape, x.dtype) for x in arrays])
 
 
-class compiled(Generic[P, R]):
+class compiled[**P, R]:
     """A decorator like `equinox.filter_jit`, for all that may call a user's function.
 
     Arrays are traced and all else is static. Users' functions must have been through

@@ -1,9 +1,8 @@
 """Reading and writing the rows of an array at a traced position, in place.
 
 Plain reads and writes are the fastest in forward mode. But for their transposes XLA
-copies the whole array in every iteration, and a gradient then takes quadratic time, or
-it scatters, which JAX 0.10 cannot do within one kernel. So they are linear operations
-with transposes of their own.
+copies the whole array in every iteration, and a gradient then takes quadratic time. So
+they are linear operations with transposes of their own.
 """
 
 import dataclasses
@@ -16,9 +15,6 @@ from jax.core import ShapedArray
 from jaxtyping import Array, Int
 
 from .operation import Arrays, Axes, LinearOperation, batch_in_front, with_zeros
-from .platform import NEEDS_HINT, on_cpu
-
-_FEW_VALUES = 256  # More than a loop of one kernel is likely to move at once.
 
 
 def rows(x: Array, start: Int[Array, ""], count: int) -> Array:
@@ -49,8 +45,6 @@ class _Write(LinearOperation):
     axis: int
     count: int
     blank: bool
-
-    fits_kernel = True
 
     def evaluate(self, *inputs: Array) -> Arrays:
         return [_update(*inputs, axis=self.axis)]
@@ -85,8 +79,6 @@ class _Write(LinearOperation):
 class _Read(LinearOperation):
     """Takes an array and the rows to read."""
 
-    fits_kernel = True
-
     def evaluate(self, *inputs: Array) -> Arrays:
         x, slots = inputs
         return x, x.at[slots].get(mode="promise_in_bounds")
@@ -109,15 +101,7 @@ class _Read(LinearOperation):
 
 def _added(x: Array, slots: Int[Array, " count"], new: Array, axis: int) -> Array:
     """`x` with `new` added to the rows at `slots` along `axis`."""
-    if not (NEEDS_HINT and on_cpu() and new.size <= _FEW_VALUES):
-        index = *(slice(None),) * axis, slots
-        return x.at[index].add(new, mode="promise_in_bounds")
-
-    def add_row(i: Array, x: Array) -> Array:
-        row = _slice(x, slots[i], 1, axis) + _slice(new, i, 1, axis)
-        return _update(x, slots[i], row, axis=axis)
-
-    return lax.fori_loop(0, len(slots), add_row, x)
+    return x.at[*(slice(None),) * axis, slots].add(new, mode="promise_in_bounds")
 
 
 def _slice(x: Array, start: Array, count: int, axis: int) -> Array:

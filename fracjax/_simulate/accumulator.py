@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +12,6 @@ from .._input.states import Nodes
 from .._memory.grid import Grid
 from .problem import Problem
 
-Values = TypeVar("Values", covariant=True)
-Other = TypeVar("Other")
 States = Inexact[Array, "size members"]
 Growth = Float[Array, "tangents *members"]
 
@@ -49,7 +47,7 @@ class Block(NamedTuple):
     live: Bool[Array, " nodes"]
 
 
-class Accumulator(NamedTuple, Generic[Values]):
+class Accumulator[Values](NamedTuple):
     """Three functions that reduce a run to a few numbers, in constant memory.
 
     The last three attributes serve Lyapunov exponents, and others can leave them out.
@@ -85,7 +83,7 @@ class Accumulator(NamedTuple, Generic[Values]):
     due: Callable[[Nodes], Bool[Array, ""] | bool] = lambda nodes: False
     grow: Callable[[PyTree, Nodes, Growth], PyTree] = lambda total, nodes, growth: total
 
-    def then(self, step: Callable[[Values], Other]) -> "Accumulator[Other]":
+    def then[Other](self, step: Callable[[Values], Other]) -> "Accumulator[Other]":
         """This accumulator, with `step` applied to its result."""
         start, update, finish = self[:3]
         return Accumulator(
@@ -98,7 +96,7 @@ class Accumulator(NamedTuple, Generic[Values]):
         )
 
 
-class Measure(Protocol[Values]):
+class Measure[Values](Protocol):
     """All that `simulate` asks of a measure."""
 
     def accumulator(self, problem: Problem, grid: Grid) -> Accumulator[Values]: ...
@@ -125,7 +123,7 @@ def together(parts: Sequence[Accumulator[PyTree]]) -> Accumulator[list[PyTree]]:
     )
 
 
-def for_one_run(batched: Accumulator[Values]) -> Accumulator[Values]:
+def for_one_run[Values](batched: Accumulator[Values]) -> Accumulator[Values]:
     """An accumulator for states without an axis of members."""
 
     def update(total: PyTree, block: Block) -> PyTree:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,6 @@ from jax import lax
 from jaxtyping import PyTree
 
 from .._input.states import Node
-from .._jax import kernel
 from .._jax.hoisting import Forcing
 from .._memory.blocks import BLOCK
 from .._memory.grid import Grid
@@ -26,9 +25,6 @@ from .tangents import TangentFlow
 _STORED_VALUES, _SEGMENT_VALUES = 2**19, 2**17
 
 
-Values = TypeVar("Values")
-
-
 class _LoopState(NamedTuple):
     """What passes from block to block. `node` is the last that was reached."""
 
@@ -38,7 +34,7 @@ class _LoopState(NamedTuple):
     total: PyTree
 
 
-def integrate(
+def integrate[Values](
     problem: Problem,
     grid: Grid,
     solver: AbstractFixedStepSolver,
@@ -75,7 +71,7 @@ def integrate(
         if report is not None:
             report(1 / segments)
         forcing = None if flow else stepper.forcing(state.node, blocks)
-        return kernel.scan(block, state, forcing, blocks)
+        return lax.scan(block, state, forcing, blocks)
 
     tangents = flow and flow.start(first)
     state = _LoopState(

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Self, TypeVar
+from typing import Self
 
 import equinox as eqx
 import jax
@@ -21,7 +21,6 @@ from .._memory.grid import Grid
 from .._output.results import RESULTS
 from . import resets
 
-R = TypeVar("R")
 Faults = dict[RESULTS, Bool[Array, "*members"]]
 
 
@@ -92,7 +91,7 @@ class Problem:
         lifted = self._lifted(resets.jump, None, None, -1, -1, -1)
         return lifted(grid, node, triggers, before, after)
 
-    def per_member(
+    def per_member[R](
         self, function: Callable[..., R], *axes: int | None
     ) -> Callable[..., R]:
         """Map `function(system, *inputs)` over the members, each with its own system.
@@ -104,11 +103,11 @@ class Problem:
         """
         return jax.vmap(functools.partial(function, self.system), axes, -1)
 
-    def in_turn(self, function: Callable[["Problem"], R]) -> R:
+    def in_turn[R](self, function: Callable[["Problem"], R]) -> R:
         """Apply `function` to one member after another, and stack the results."""
         return function(self)
 
-    def _lifted(
+    def _lifted[R](
         self, function: Callable[..., R], *axes: int | None
     ) -> Callable[..., R]:
         """`function(system, *inputs)`, for inputs that are laid out as states are."""
@@ -156,7 +155,7 @@ class Batch(Problem):
             return super().delays_at(t, y)
         return _delays(self.system, t, _start(self.system)[0])[..., None]
 
-    def per_member(
+    def per_member[R](
         self, function: Callable[..., R], *axes: int | None
     ) -> Callable[..., R]:
         def for_member(varying: System, *inputs: PyTree) -> R:
@@ -164,7 +163,7 @@ class Batch(Problem):
 
         return functools.partial(jax.vmap(for_member, (-1, *axes), -1), self._varying)
 
-    def in_turn(self, function: Callable[[Problem], R]) -> R:
+    def in_turn[R](self, function: Callable[[Problem], R]) -> R:
         rows = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), self._varying)
         return lax.map(lambda x: function(Problem(eqx.combine(x, self.system))), rows)
 

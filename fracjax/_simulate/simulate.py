@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar, cast
+from typing import NamedTuple, cast
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
@@ -19,10 +19,8 @@ from .problem import Batch, Problem
 from .saving import AtTimes
 from .stepper import Carry
 
-Values = TypeVar("Values")
 
-
-class Run(NamedTuple, Generic[Values]):
+class Run[Values](NamedTuple):
     """What `simulate` returns. In a batch, the members are on the leading axis.
 
     Attributes:
@@ -38,7 +36,7 @@ class Run(NamedTuple, Generic[Values]):
     carry: Carry | None
 
 
-def simulate(
+def simulate[Values](
     problem: Problem,
     span: Grid | Span,
     solver: AbstractSolver,

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Inexact, Int, PyTree
 
 from .._equation.delays import varies
 from .._equation.orders import form_of
 from .._input.states import Lagged, Node, State
-from .._jax import kernel
 from .._jax.hoisting import Forcing, Hoisted, hoist
 from .._memory.base import AbstractMemory
 from .._memory.blocks import BLOCK
@@ -141,7 +141,7 @@ class Stepper:
         if self.line is not None:
             ring, lags = self.line.open(ring, start)
         inner = carry._replace(memory=pending, recent=lags)
-        (_, _, inner), (taken, steps, visits) = kernel.scan(
+        (_, _, inner), (taken, steps, visits) = lax.scan(
             self._step, (start, jnp.zeros_like(start), inner), (inputs, forcing), BLOCK
         )
         count = jnp.clip(self.grid.steps - start, 0, BLOCK) if self.padded else None

@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple
 
 import equinox as eqx
 from jaxtyping import Array, Bool
@@ -11,8 +11,6 @@ from .._equation.orders import Form
 from .._input.states import State
 from .._memory.base import Known, Newest
 from .._memory.rules import AbstractRule
-
-SolverState = TypeVar("SolverState")
 
 
 class StepEquation(NamedTuple):
@@ -88,7 +86,7 @@ class AbstractSolver(eqx.Module):
         return 0
 
 
-class AbstractFixedStepSolver(AbstractSolver, Generic[SolverState]):
+class AbstractFixedStepSolver[SolverState](AbstractSolver):
     """A method on an even grid. A subclass gives its `rules` and its `step`.
 
     The memory, delays, resets, batches and derivatives then come from the library.

@@ -11,12 +11,11 @@ from jaxtyping import Array, Bool, Float, Int
 from numpy.polynomial import legendre
 
 from .._input.states import Time, Vector
-from .._jax.implicit_function import Residual
 from .._memory.continuous import ContinuousMemory, Length, Past, Stages
 from .._memory.legendre import NODES, POINTS, STAGES, TO_COEFFICIENTS
 from .._output.results import RESULTS
 from . import linear
-from .newton import DENSE, Inverter, find_root
+from .newton import DENSE, Inverter, Residual, find_root
 from .stages import krylov_inverter
 
 _DENSE_UP_TO = 16  # Components. Beyond that the stages are solved by iteration.

@@ -14,9 +14,9 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from .._input.states import Vector
-from .._jax import kernel
-from .._jax.implicit_function import Residual, implicit_root
 from . import linear
+
+Residual = Callable[[Vector], Vector]
 
 _SLOW = 0.03  # An update that shrinks by less than this asks for a new Jacobian.
 _NOISE = 1e3  # Within this many tolerances, an iteration that stalls has converged.
@@ -80,16 +80,18 @@ def find_root(
         most: the limit on iterations.
     """
 
-    def iterate(x: Vector) -> tuple[Vector, tuple[Array, Array]]:
+    def iterate(_: Residual, x: Vector) -> tuple[Vector, tuple[Array, Array]]:
         method = _Newton(residual, inverter, weights)
-        end = kernel.while_loop(
+        end = lax.while_loop(
             lambda search: (search.size > 1).any() & (search.tries < most),
             method.advance,
             method.begin(x, prepared),
         )
         return end.x - end.update, (end.size, end.prepared)
 
-    root, (size, handed_on) = implicit_root(residual, guess, iterate, inverter.solve)
+    root, (size, handed_on) = lax.custom_root(
+        residual, guess, iterate, inverter.solve, has_aux=True
+    )
     return root, size <= 1, lax.stop_gradient(handed_on)
 
 

@@ -17,9 +17,8 @@ from jax.scipy.sparse.linalg import gmres
 from jaxtyping import Array, Float, PyTree
 
 from .._input.states import Vector
-from .._jax.implicit_function import Residual
 from . import linear
-from .newton import Inverter
+from .newton import Inverter, Residual
 
 Weights = Float[Array, "nodes nodes #size"]
 Linear = Callable[[Vector], Vector]

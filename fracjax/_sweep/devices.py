@@ -7,7 +7,6 @@ On several hosts, every process must call these functions in the same order.
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 import equinox as eqx
 import jax
@@ -18,7 +17,6 @@ from jaxtyping import Array, Inexact, Int, PyTree, Shaped
 
 from .._jax.programs import compiled
 
-Settings = TypeVar("Settings")
 Chunk = dict[str, Inexact[Array, "members ..."]]
 Rows = PyTree[Shaped[Array, "members ..."]]
 HostRows = PyTree[Shaped[np.ndarray, "members ..."]]
@@ -38,7 +36,7 @@ def gather(rows: Rows) -> HostRows:
     return process_allgather(rows, tiled=True)
 
 
-def on_every_device(
+def on_every_device[Settings](
     run: Callable[[Chunk, Settings], Rows], example: Chunk, settings: Settings
 ) -> Callable[[Chunk], Rows]:
     """`run(chunk, settings)` for any thread to call, each device on its own rows."""

@@ -8,7 +8,7 @@ of a sweep's directory: other ones would make every stored sweep look foreign.
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -31,7 +31,6 @@ from ..measures import AbstractMeasure, Final
 from ..measures._several import single_measures
 from .request import Changes, MeasureRequest, changes_for, grid_shape
 
-Inputs = TypeVar("Inputs")
 Named = Mapping[str, PyTree[Array]]
 
 _POINTS = 512
@@ -178,7 +177,9 @@ def _measured_waves(
     return request.simulate(batch.following(waves, request.grid)).values
 
 
-def _with_slack(probe: Callable[[Inputs], Named], inputs: Inputs) -> dict[str, Output]:
+def _with_slack[Inputs](
+    probe: Callable[[Inputs], Named], inputs: Inputs
+) -> dict[str, Output]:
     """Evaluate `probe`, and again with its inputs moved by a few roundings."""
     random, eps = RandomState(2), rounding()
 

@@ -79,7 +79,7 @@ class Sweep:
         rows.append(("measure", display.measure_text(self.measure)))
         rows += self._findings()
         for member in np.flatnonzero(self.result == RESULTS.bad_order)[:1]:
-            rows.append((RESULTS.bad_order.name, _cause(self, member)))
+            rows.append((RESULTS.bad_order.name, _cause(self, int(member))))
         return summary(f"{type(self).__name__}: {outcomes(self.result)}", rows)
 
     def to_xarray(self) -> "xarray.Dataset":
@@ -213,7 +213,7 @@ def _failures(found: Sweep) -> str:
     """How many members failed, and what became of the first with each cause."""
     failed = np.flatnonzero(~found.ok)
     _, firsts = np.unique(found.result.flat[failed], return_index=True)
-    first, *others = (_account(found, member) for member in failed[np.sort(firsts)])
+    first, *others = (_account(found, int(i)) for i in failed[np.sort(firsts)])
     return (
         f"{len(failed)} of {found.ok.size} members failed; they are False in .ok and "
         f"NaN in the values. The first, {first}"

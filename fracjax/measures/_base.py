@@ -1,7 +1,6 @@
 """What sweeps ask of a measure."""
 
 import abc
-from typing import Generic, TypeVar
 
 import equinox as eqx
 import jax
@@ -15,11 +14,10 @@ from .._simulate.accumulator import Accumulator
 from .._simulate.problem import Problem
 from ._views import Series, Variables, View
 
-Values = TypeVar("Values")
 Refusals = dict[str, Bool[np.ndarray, " members"]]
 
 
-class AbstractMeasure(eqx.Module, Generic[Values]):
+class AbstractMeasure[Values](eqx.Module):
     """What a sweep keeps of each run. A subclass gives its `accumulator`.
 
     It then works alone or among other measures, on every device, and with a directory.

@@ -1,7 +1,5 @@
 """Reading the settings that several measures share, such as the transient."""
 
-from typing import TypeVar
-
 import equinox as eqx
 import jax
 from jaxtyping import Array, Float, PyTree
@@ -9,11 +7,10 @@ from jaxtyping import Array, Float, PyTree
 from .._input.checks import static_number
 from .._memory.grid import Grid
 
-T = TypeVar("T")
 Steps = Float[Array, ""] | float  # A place on the grid, which need not be a node.
 
 
-def setting(default: T) -> T:
+def setting[T](default: T) -> T:
     """A field whose NumPy or JAX scalar becomes a Python one, so that it is static."""
 
     def unwrapped(value: PyTree) -> PyTree:

@@ -1,4 +1,4 @@
-"""Compiling the loop as one kernel changes no result and refuses no field."""
+"""The loop compiles into one kernel if it can, and is right for any field."""
 
 import subprocess
 import sys
@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from jax.scipy.special import gamma
 from numpy.testing import assert_allclose
+from problems import textbook_pece
 
 import fracjax as fj
-from fracjax._jax import kernel
 
 pytestmark = pytest.mark.slow
 
@@ -33,26 +33,24 @@ FIELDS = {
 }
 
 
-def results(field):
-    jax.clear_caches()  # Or the second call would reuse the programs of the first.
-    system = fj.System(field, [0.1, 0.4, 0.3, 0.2], 0.8, 1.0)
+def test_a_field_may_hold_any_operation():
+    def field(t, y, k):
+        return jnp.stack([f(t, x, k) for f, x in zip(FIELDS.values(), y, strict=True)])
 
     def end(k):
-        return fj.solve(system.replace(args=k), 0.5, 0.01).ys[-1].sum()
+        return fj.solve(fj.System(field, y0, 0.8, k), 0.5, 0.01).ys[-1]
 
-    return np.array([end(1.0), jax.grad(end)(1.0)])
+    def flat(t, y, _):
+        return compiled(t, y.reshape(y0.shape), 1.0).ravel()
 
-
-@pytest.mark.parametrize("name", FIELDS)
-def test_results_do_not_depend_on_the_hint(name, monkeypatch):
-    if not kernel.NEEDS_HINT:
-        pytest.skip("this JAX compiles small loops into one kernel unasked")
-    hinted = results(FIELDS[name])
-    monkeypatch.setattr(kernel, "NEEDS_HINT", False)
-    assert_allclose(hinted, results(FIELDS[name]), rtol=1e-12)
+    y0, compiled = np.tile([0.1, 0.4, 0.3, 0.2], (len(FIELDS), 1)), jax.jit(field)
+    expected = textbook_pece(flat, y0.ravel(), 0.8, 0.5, 50)[-1]
+    assert_allclose(end(1.0).ravel(), expected, atol=1e-10)
+    difference = (end(1 + 1e-6) - end(1 - 1e-6)).sum() / 2e-6
+    assert_allclose(jax.grad(lambda k: end(k).sum())(1.0), difference, rtol=1e-6)
 
 
-def test_large_batches_fall_back():
+def test_a_large_batch_of_gradients():
     def end(k):
         system = fj.System(FIELDS["matrix-vector"], np.ones(4), 0.8, k)
         return fj.solve(system, 0.5, 0.01).ys[-1].sum()
@@ -61,35 +59,11 @@ def test_large_batches_fall_back():
     assert_allclose(np.array(batched)[:, -1], jax.value_and_grad(end)(1.0))
 
 
-@pytest.mark.skipif(jax.default_backend() != "cpu", reason="the hint is for the CPU")
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="a matter of the CPU")
+@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="JAX 0.11 needs a flag")
 def test_the_loop_of_a_small_system_is_one_kernel():
     run = jax.jit(lambda system: fj.solve(system, 10, 0.01))
     assert "xla_cpu_small_call" in run.lower(fj.systems.chua()).compile().as_text()
-
-
-USUAL = "matrix-vector", "table", "assignments", "special functions"
-SMALL = {name: fj.System(FIELDS[name], np.ones(4), 0.8, 1.0) for name in USUAL}
-
-
-@pytest.mark.skipif(not kernel.NEEDS_HINT, reason="later JAX needs no hint")
-@pytest.mark.parametrize(
-    "solver", [fj.PECE(), fj.Trapezoid()], ids=["PECE", "Trapezoid"]
-)
-@pytest.mark.parametrize("name", [*USUAL, "delay"])
-def test_usual_fields_keep_their_gradient_in_kernels(name, solver, monkeypatch):
-    judge, refused = kernel._emittable_site, []
-
-    def recorded(site):
-        if not judge(site):
-            refused.append(site.name)
-        return not refused
-
-    def end(system):
-        return fj.solve(system, 1, 0.01, solver=solver).ys[-1].sum()
-
-    monkeypatch.setattr(kernel, "_emittable_site", recorded)
-    jax.jit(jax.grad(end)).lower(SMALL.get(name, fj.systems.hopfield())).compile()
-    assert refused == []
 
 
 def test_transposing_a_linearisation():
