@@ -13,6 +13,7 @@ import hashlib
 import itertools
 import re
 import uuid
+import weakref
 from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 from types import FunctionType
@@ -55,8 +56,12 @@ def pin[T](tree: T, trial: Callable[[T], PyTree[Array]]) -> T:
         return tree
     inputs = trial, static, shapes_of(arrays)
     if (values := snapshot(functions)) is None:
-        return _pinned(*inputs).join(arrays)
-    return _remembered(*inputs, values, jnp.result_type(float)).join(arrays)
+        pinned, places = _pinned(*inputs)
+    else:
+        pinned, places = _remembered(*inputs, values, jnp.result_type(float))
+    for place, function in places:
+        place.stand_for(function)
+    return pinned.join(arrays)
 
 
 class _Empty(NamedTuple):
@@ -66,20 +71,31 @@ class _Empty(NamedTuple):
 
 
 class _Pinned:
-    """A function that is known by its tree's key, and its place in that tree."""
+    """Stands for every function that has one place in a tree of one key.
 
-    def __init__(self, function: Callable[..., object], key: TraceKey, place: int):
-        functools.update_wrapper(self, function)
-        self._function, self._identity = function, (key, place)
+    It calls the one that was pinned last. JAX may trace a kept program again, and by
+    then the variables of the function that it was first traced with may have changed.
+    """
+
+    __wrapped__: Callable[..., object] | None = None
+
+    def stand_for(self, function: Callable[..., object]) -> None:
+        if function is not self.__wrapped__:
+            functools.update_wrapper(self, function, updated=())
 
     def __call__(self, *args: object, **kwargs: object) -> object:
-        return self._function(*args, **kwargs)
+        assert self.__wrapped__ is not None
+        return self.__wrapped__(*args, **kwargs)
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Pinned) and self._identity == other._identity
 
-    def __hash__(self) -> int:
-        return hash(self._identity)
+class _Pinning(NamedTuple):
+    """A tree with a `_Pinned` for each function, and the function for each of those."""
+
+    tree: Static
+    places: list[tuple[_Pinned, Callable[..., object]]]
+
+
+_in_use = weakref.WeakValueDictionary[tuple[TraceKey, int], _Pinned]()
 
 
 @functools.lru_cache(maxsize=_REMEMBERED)
@@ -114,18 +130,22 @@ def _is_record(kind: type) -> bool:
 @functools.lru_cache(maxsize=_REMEMBERED)
 def _remembered(
     trial: Callable[[PyTree], PyTree], static: Static, shapes: Shapes, *_: Hashable
-) -> Static:
+) -> _Pinning:
     """`_pinned`, for as long as the last arguments stay the same."""
     return _pinned(trial, static, shapes)
 
 
 def _pinned(
     trial: Callable[[PyTree], PyTree], static: Static, shapes: Shapes
-) -> Static:
-    key, places = _key(trial, static, shapes), itertools.count()
+) -> _Pinning:
+    key, places = _key(trial, static, shapes), []
 
     def wrap(function: Callable[..., object]) -> Callable[..., object]:
-        return _Pinned(function, key, next(places)) if _is_users(function) else function
+        if not _is_users(function):
+            return function
+        place = _in_use.setdefault((key, len(places)), _Pinned())
+        places.append((place, function))
+        return place
 
     def mark(part: object) -> object:
         if isinstance(part, TraceKey):
@@ -136,7 +156,8 @@ def _pinned(
 
     tree = static.join(itertools.repeat(np.zeros(())))
     whole = Partial | TraceKey
-    return split(jax.tree.map(mark, tree, is_leaf=lambda x: isinstance(x, whole)))[0]
+    marked = jax.tree.map(mark, tree, is_leaf=lambda x: isinstance(x, whole))
+    return _Pinning(split(marked)[0], places)
 
 
 def _key(trial: Callable[[PyTree], PyTree], static: Static, shapes: Shapes) -> TraceKey:

@@ -1,25 +1,30 @@
 """A quick proof that a function still computes what it did, which spares a trace.
 
-It covers functions that read only numbers, arrays, the numerical libraries and other
-such functions. About anything else it proves nothing, and says so.
+It covers functions that read only numbers, arrays, the numerical libraries, other such
+functions, and plain containers of those. About anything else it proves nothing, and
+says so.
 """
 
 import functools
 import opcode
 import sys
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
 
+import equinox as eqx
 import jax
 import numpy as np
+from jax.tree_util import Partial
 
 from .jaxprs import as_numbers
+from .programs import TraceKey
 from .tracers import is_traced
 
 _LIBRARIES = frozenset("diffrax equinox fracjax jax math numpy scipy".split())
 _PLAIN = int | float | complex | str | np.generic | None
 # Built-in functions through which any variable can be reached.
 _BACK_DOORS = frozenset("__import__ eval exec globals input open".split())
+_MOST_VALUES = 500  # To go through more would take longer than a trace.
 
 
 class _Mutable(Exception):
@@ -29,8 +34,8 @@ class _Mutable(Exception):
 def snapshot(functions: tuple[object, ...]) -> Hashable | None:
     """All that the functions read besides their arguments, or None if unknown."""
     try:
-        return _frozen(functions, set())
-    except (_Mutable, ValueError):  # The latter is for a closure's cell that is empty.
+        return _frozen(functions, set(), iter(range(_MOST_VALUES)))
+    except (_Mutable, RecursionError, ValueError):  # The last is for an empty cell.
         return None
 
 
@@ -52,23 +57,40 @@ def digest_of_numbers(value: object) -> Hashable:
     return array.shape, array.dtype.str, hash(array.tobytes())
 
 
-def _frozen(value: object, seen: set[int]) -> Hashable:
+def _frozen(value: object, seen: set[int], budget: Iterator[int]) -> Hashable:
+    """What `value` holds now. Functions may call in circles, so some are `seen`."""
+    if next(budget, None) is None:
+        raise _Mutable
     if isinstance(value, _PLAIN):
         return repr(value)
-    if type(value) is tuple:
-        return tuple([_frozen(item, seen) for item in value])
     if type(value) is np.ndarray and value.dtype != object:
         return digest_of_numbers(value)
     if isinstance(value, jax.Array) and not is_traced(value):
         return digest_of_numbers(value)
+    if isinstance(value, FunctionType) and id(value) in seen:
+        return value
     if is_from_library(value):
         return id(value)
-    if not isinstance(value, FunctionType):
-        raise _Mutable
-    if id(value) in seen:
+    kind: Hashable = type(value)
+    if isinstance(value, FunctionType):
+        seen.add(id(value))
+        kind = value, value.__code__
+    return kind, *[_frozen(part, seen, budget) for part in _parts(value)]
+
+
+def _parts(value: object) -> Iterable[object]:
+    if isinstance(value, FunctionType):
+        return _variables(value)
+    if type(value) is tuple or type(value) is list:
         return value
-    seen.add(id(value))
-    return value, value.__code__, _frozen(_variables(value), seen)
+    if type(value) is dict:
+        return [*value, *value.values()]
+    if type(value) is Partial:
+        return value.func, value.args, value.keywords
+    # A `System`, say. Its methods are a library's, and so read nothing else.
+    if isinstance(value, eqx.Module | TraceKey) and is_from_library(type(value)):
+        return vars(value).values()
+    raise _Mutable
 
 
 def _variables(function: FunctionType) -> tuple[object, ...]:

@@ -21,7 +21,7 @@ from scipy.interpolate import CubicSpline
 
 import fracjax as fj
 from fracjax._equation.system import read_system
-from fracjax._jax import programs
+from fracjax._jax import pinning, programs
 
 level = 1.0
 
@@ -152,6 +152,8 @@ def ways_to_read():
     held = {"array": jnp.ones(2), "function": jnp.sin, "signal": fj.Signal([0], [1])}
     held["spline"], cistern = CubicSpline([0, 1], [0, 1]), Cistern()
     held["grid"] = Grid(1.0)
+    other, circle = fj.System(constant, 1.0, 0.5, {"k": 1.0}), [1.0]
+    circle.append(circle)
 
     def level_up():
         globals()["level"] += 1
@@ -188,6 +190,9 @@ def ways_to_read():
             lambda: held["spline"](0),
             hold(spline=CubicSpline([0, 1], [2, 3])),
         ),
+        "system's field": (lambda: other.f(0, 0, 0), level_up),
+        "system's args": (lambda: other.args["k"], lambda: other.args.update(k=2.0)),
+        "circle": (lambda: circle[0], lambda: circle.insert(0, 2.0)),
         "signal": (lambda: held["signal"](0), hold(signal=fj.Signal([0], [2]))),
     }
 
@@ -269,11 +274,30 @@ def decaying_at(rate):
     return fj.System(lambda t, y, _: -rate * y, 1.0, 1.0)
 
 
+def test_a_field_that_reads_a_dict_and_a_system_is_traced_only_once(monkeypatch):
+    rates, chua = {"k": [1.0]}, fj.systems.chua()
+    system = fj.System(lambda t, y, _: rates["k"][0] * chua.order[0] * y, 1.0, 0.5)
+    read_system(system)
+    monkeypatch.setattr(pinning, "trace", None)
+    assert as_compiled(system)[0] == 0.98
+
+
 def test_equal_code_shares_a_program(compilations):
     end(decaying_at(0.25))
     compilations.clear()
     end(decaying_at(0.25))
     assert compilations == []
+
+
+def test_a_shared_program_is_traced_again_with_the_latest_function(monkeypatch):
+    set_level(monkeypatch, 17.0)
+    first = fj.System(lambda t, y, _: level * y, 1.0, 0.5)
+    second = fj.System(lambda t, y, _: 17.0 * y, 1.0, 0.5)
+    assert as_compiled(first)[0] == as_compiled(second)[0] == as_compiled(first)[0]
+    set_level(monkeypatch, 2.0)
+    # Under another setting JAX traces afresh, as it does after `clear_caches`.
+    with jax.default_matmul_precision("highest"):
+        assert as_compiled(second)[0] == 17
 
 
 def test_the_oldest_programs_are_let_go(monkeypatch):
