@@ -172,7 +172,7 @@ def draw(warm: dict[str, float]) -> None:
         drawn, [f"{t:,.0f}" if t > 10 else f"{t:.2g}" for t in times], padding=3
     )
     ax.set(
-        xlabel=f"ms for {STEPS:,} steps of Chua's circuit, on one core", xlim=(0.1, 2e4)
+        xlabel=f"ms for {STEPS:,} steps of Chua's circuit, on one core", xlim=(0.1, 1e5)
     )
     FIGURE.parent.mkdir(exist_ok=True)
     figure.savefig(FIGURE, dpi=120)
