@@ -71,7 +71,7 @@ class _Empty(NamedTuple):
 
 
 class _Pinned:
-    """Stands for every function that has one place in a tree of one key.
+    """What programs hold in place of a user's function. Equal functions share one.
 
     It calls the one that was pinned last. JAX may trace a kept program again, and by
     then the variables of the function that it was first traced with may have changed.
@@ -95,6 +95,7 @@ class _Pinning(NamedTuple):
     places: list[tuple[_Pinned, Callable[..., object]]]
 
 
+# By the key of a tree, and the position of the function among those in it.
 _in_use = weakref.WeakValueDictionary[tuple[TraceKey, int], _Pinned]()
 
 

@@ -58,7 +58,12 @@ def digest_of_numbers(value: object) -> Hashable:
 
 
 def _frozen(value: object, seen: set[int], budget: Iterator[int]) -> Hashable:
-    """What `value` holds now. Functions may call in circles, so some are `seen`."""
+    """A copy of all that `value` holds now, for comparing with a later one.
+
+    Args:
+        seen: the functions met so far, since they may call each other in a circle.
+        budget: yields once for each value that may still be looked at.
+    """
     if next(budget, None) is None:
         raise _Mutable
     if isinstance(value, _PLAIN):
@@ -67,20 +72,18 @@ def _frozen(value: object, seen: set[int], budget: Iterator[int]) -> Hashable:
         return digest_of_numbers(value)
     if isinstance(value, jax.Array) and not is_traced(value):
         return digest_of_numbers(value)
-    if isinstance(value, FunctionType) and id(value) in seen:
-        return value
     if is_from_library(value):
         return id(value)
-    kind: Hashable = type(value)
-    if isinstance(value, FunctionType):
-        seen.add(id(value))
-        kind = value, value.__code__
-    return kind, *[_frozen(part, seen, budget) for part in _parts(value)]
+    if not isinstance(value, FunctionType):
+        return type(value), *[_frozen(part, seen, budget) for part in _contents(value)]
+    if id(value) in seen:
+        return value
+    seen.add(id(value))
+    return value, value.__code__, _frozen(_variables(value), seen, budget)
 
 
-def _parts(value: object) -> Iterable[object]:
-    if isinstance(value, FunctionType):
-        return _variables(value)
+def _contents(value: object) -> Iterable[object]:
+    """What a container holds, if it is of a kind that runs none of the user's code."""
     if type(value) is tuple or type(value) is list:
         return value
     if type(value) is dict:
